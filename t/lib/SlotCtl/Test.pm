@@ -22,7 +22,7 @@ use Time::HiRes qw(usleep);
 our @EXPORT = qw(
   init_node start_node start_standby set_config allow_plugins has_plugin major
   sql attempt session wait_until wait_for_history mark now_lsn
-  fails_with warns_with seed
+  peek slot_names fails_with warns_with seed
 );
 
 # Makes a node without starting it.  Options:
@@ -110,8 +110,7 @@ sub set_config
 	my ($node, %settings) = @_;
 	my $loaded = sql($node, 'SELECT pg_conf_load_time()');
 
-	sql($node,
-		join '',
+	sql($node, join '',
 		map { "ALTER SYSTEM SET $_ = $settings{$_};" } keys %settings)
 	  if %settings;
 	$node->reload;
@@ -223,6 +222,28 @@ sub now_lsn
 	my ($node) = @_;
 
 	return sql($node, 'SELECT pg_current_wal_insert_lsn()');
+}
+
+# The row changes that a test_decoding slot holds, one a line.
+sub peek
+{
+	my ($node, $slot, %opt) = @_;
+
+	return sql(
+		$node,
+		"SELECT data FROM pg_logical_slot_peek_changes('$slot', NULL, NULL)
+		 WHERE data LIKE 'table %'", %opt);
+}
+
+# The names of all slots but keepers, sorted and separated by commas.
+sub slot_names
+{
+	my ($node) = @_;
+
+	return sql(
+		$node,
+		"SELECT string_agg(slot_name, ',' ORDER BY slot_name)
+		 FROM pg_replication_slots WHERE slot_name !~ '^pg_slotctl_keeper_'");
 }
 
 sub _reports

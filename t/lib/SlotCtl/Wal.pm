@@ -1,0 +1,96 @@
+# What a test can learn about WAL, or do to it, without the extension.
+package SlotCtl::Wal;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter 'import';
+use PostgreSQL::Test::Utils;
+use SlotCtl::Test;
+
+our @EXPORT_OK = qw(
+  lsn_number lsn_text commits switch_wal remove_snapshot_files bytes_read
+);
+
+sub lsn_number
+{
+	my ($high, $low) = split m{/}, shift;
+
+	return hex($high) << 32 | hex $low;
+}
+
+sub lsn_text
+{
+	my ($number) = @_;
+
+	return sprintf '%X/%X', $number >> 32, $number & 0xFFFFFFFF;
+}
+
+# The commit records from an LSN on, as pg_waldump reads them: hashes of lsn
+# (the start of the record, as a number), xid, and time (as text, which sorts).
+sub commits
+{
+	my ($node, $from) = @_;
+	my @commits;
+
+	local $ENV{TZ} = 'UTC';
+	my ($dump) = run_command(
+		[
+			qw(pg_waldump --rmgr=Transaction),
+			'--path' => $node->data_dir . '/pg_wal',
+			'--start' => $from,
+			'--end' => sql($node, 'SELECT pg_current_wal_flush_lsn()')
+		]);
+	for (split /\n/, $dump)
+	{
+		my ($xid, $lsn, $prepared_xid, $time) =
+		  /tx: +(\d+), lsn: (\S+),.*? desc: COMMIT(?:_PREPARED (\d+):)? (\S+ \S+ UTC)/
+		  or next;
+
+		push @commits,
+		  {
+			lsn => lsn_number($lsn),
+			xid => $prepared_xid // $xid,
+			time => $time
+		  };
+	}
+	return @commits;
+}
+
+# Moves on by some segments, with a checkpoint in each, so that the server
+# removes the WAL that nothing holds.
+sub switch_wal
+{
+	my ($node, $segments) = @_;
+
+	sql($node,
+		'SELECT pg_current_xact_id(); SELECT pg_switch_wal(); CHECKPOINT;' x
+		  $segments);
+	return;
+}
+
+# Removes the snapshots that decoding has saved, which would spare the next
+# slot from building its own.  Slots that exist may need them.
+sub remove_snapshot_files
+{
+	my ($node) = @_;
+
+	unlink glob $node->data_dir . '/pg_logical/snapshots/*.snap';
+	return;
+}
+
+# How many bytes a session's backend reads to run some SQL: a measure of work
+# that does not depend on load.  Undefined where the system does not tell.
+sub bytes_read
+{
+	my ($session, $sql) = @_;
+	my $file = '/proc/' . $session->pid . '/io';
+
+	return unless -r $file;
+	my ($before) = slurp_file($file) =~ /rchar: (\d+)/;
+	$session->query($sql);
+	my ($after) = slurp_file($file) =~ /rchar: (\d+)/;
+	return $after - $before;
+}
+
+1;
