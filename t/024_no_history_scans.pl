@@ -1,0 +1,68 @@
+# Searches in pg_wal bisect it, and long scans can be watched and stopped.
+use strict;
+use warnings FATAL => 'all';
+
+use SlotCtl::Test;
+use SlotCtl::Wal qw(bytes_read);
+use Test::More;
+
+my $node = start_node(
+	'main',
+	preload => 0,
+	conf => "autovacuum = off\nwal_keep_size = 256MB");
+my $session = session($node);
+my @points;
+
+$session->query('CREATE TABLE t (id int)');
+for my $i (0 .. 63)
+{
+	push @points,
+	  [
+		split /\|/,
+		$session->query(
+			'CHECKPOINT; SELECT pg_current_wal_insert_lsn(), now()')
+	  ];
+	$session->query(
+		"INSERT INTO t VALUES ($i);
+		 SELECT FROM generate_series(1, 1000) i,
+			pg_logical_emit_message(true, 'p', repeat('x', 1000 + i % 2))");
+}
+
+for my $point (@points[ 1, 31, 62 ])
+{
+	my ($lsn, $time) = @$point;
+
+	is( $session->query(
+			"SELECT slotctl.lsn_at('$time') - '$lsn' BETWEEN 0 AND 1000"),
+		't',
+		'lsn_at finds the commit');
+  SKIP:
+	{
+		my $bytes = bytes_read($session,
+			"SELECT slotctl.lsn_at('$time'), slotctl.time_at('$lsn')");
+
+		skip 'no /proc to read I/O from', 1 unless defined $bytes;
+		cmp_ok($bytes, '<', 16e6, 'after reading a small part of 64MB');
+	}
+}
+
+# Proving the oldest position reads all the WAL.  It is done over and over, so
+# that the test need not catch a single scan.
+my $scans = "SELECT count(pg_drop_replication_slot(s.slot_name))
+	FROM generate_series(1, 1000000) i,
+		slotctl.create_slot('s' || i, 'test_decoding', '$points[0][0]') s";
+my $scanning = "SELECT count(*) = 1 FROM pg_replication_slots
+	WHERE active_pid = " . $session->pid;
+
+$session->start($scans);
+wait_until($node, $scanning);
+sql($node, 'SELECT pg_cancel_backend(' . $session->pid . ')');
+like(($session->finish)[1], qr/57014/, 'a scan can be cancelled');
+is(slot_names($node), '', 'and leaves no slot');
+
+$session->start($scans);
+wait_until($node, $scanning);
+$node->restart;
+is(slot_names($node), '', 'nor does a shutdown in the middle of one');
+
+done_testing();
