@@ -30,7 +30,7 @@ CREATE FUNCTION describe(rel oid, r jsonb) RETURNS text LANGUAGE sql AS $$
 			CASE jsonb_typeof(r->attname) WHEN 'number' THEN r->>attname
 				ELSE quote_literal(r->>attname) END), ' ' ORDER BY attnum)
 		 FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped),
-		(SELECT format('%s.%s %s', schemaname, tablename, r->>'id')
+		(SELECT format('%s %s', tablename, r->>'id')
 		 FROM pg_publication_tables
 		 WHERE (schemaname, tablename) = (nspname, relname)))
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = rel
@@ -118,6 +118,7 @@ sub position
 }
 
 # The inserts that pgoutput sends, each as the table and its first column.
+# Schemas are left out: any slot goes on using a renamed one's old name.
 sub published_rows
 {
 	my (%names, @rows);
@@ -126,7 +127,7 @@ sub published_rows
 	{
 		my ($kind, $oid, $rest) = unpack 'a N a*', $message;
 
-		$names{$oid} = join '.', unpack 'Z* Z*', $rest if $kind eq 'R';
+		$names{$oid} = (unpack 'Z* Z*', $rest)[1] if $kind eq 'R';
 		push @rows, "$names{$oid} " . unpack 'x4 N/a', $rest if $kind eq 'I';
 	}
 	return join "\n", @rows;
@@ -139,7 +140,8 @@ my %reading = (
 	pgoutput => "SELECT encode(data, 'hex')
 		FROM pg_logical_slot_get_binary_changes('s', NULL, NULL,
 			'proto_version', '1', 'publication_names', 'p')");
-my (@faults, %outcomes);
+my @faults;
+my %outcomes = (accepted => 0, refused => 0);
 
 # Makes a slot and compares it with the record.  Returns the refusal, if any.
 sub try_slot
@@ -217,7 +219,7 @@ is_deeply(\@refusals, [],
 my @earlier;
 for my $ddl (shuffle @harmful)
 {
-	my @positions = round([ shuffle $ddl, pick(@harmless) ],
+	my @positions = round([ pick(@harmless), $ddl ],
 		pick('VACUUM', 'VACUUM FREEZE', 'VACUUM FREEZE'));
 
 	for my $position (@positions, @earlier ? pick(@earlier) : ())

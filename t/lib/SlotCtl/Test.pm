@@ -25,6 +25,9 @@ our @EXPORT = qw(
   peek slot_names fails_with warns_with seed
 );
 
+# The server's modules send what die() says to a log file only.
+$SIG{__DIE__} = sub { diag @_ if defined $^S and not $^S };
+
 # Makes a node without starting it.  Options:
 #   preload => 0     leave the library out of shared_preload_libraries
 #   conf => '...'    more lines for postgresql.conf

@@ -185,7 +185,7 @@ sub _ddl
 	my $on_some_column = sub {
 		return "SELECT format('ALTER TABLE $table $_[0]', attname)
 			FROM pg_attribute
-			WHERE attrelid = '$table'::regclass AND attname ~ '^c'
+			WHERE attrelid = '$table'::regclass AND attname ~ '^c[0-9]'
 			ORDER BY attnum LIMIT 1 \\gexec";
 	};
 
