@@ -42,8 +42,9 @@ prepare_apt() {
 		die "please install what Debian packages as: $*"
 	is_root || have sudo ||
 		die "please run as root: apt-get install $*"
-	say "installing missing packages with apt-get: $*"
-	[ -n "${apt_is_updated-}" ] || apt_get update || true
+	[ -z "${apt_is_updated-}" ] || return 0
+	say "some packages are missing; running apt-get update"
+	apt_get update || true
 	apt_is_updated=yes
 }
 
@@ -53,6 +54,7 @@ install_packages() {
 
 	[ $# -gt 0 ] || return 0
 	prepare_apt "$@"
+	say "installing with apt-get: $*"
 	as_root mkdir -p "${conf%/*}"
 	echo 'create_main_cluster = false' | as_root tee "$conf" >/dev/null
 	apt_get install -y --no-install-recommends --no-upgrade "$@" || status=$?
