@@ -7,21 +7,32 @@
 
 #include "access/xlogreader.h"
 #include "datatype/timestamp.h"
+#include "storage/standbydefs.h"
 
 extern XLogRecPtr wal_now(void);
 extern XLogRecPtr wal_end(void);
+extern bool wal_is_future(XLogRecPtr position);
 extern XLogRecPtr wal_oldest(void);
 extern bool wal_is_present(XLogRecPtr lsn);
+extern XLogRecPtr wal_segment_start(XLogRecPtr lsn);
 extern char *wal_segment_name(XLogRecPtr lsn);
 
 extern XLogReaderState *wal_open(XLogRecPtr from, XLogRecPtr to);
+extern void wal_report_progress(XLogReaderState *reader, const char *purpose);
 extern void wal_seek(XLogReaderState *reader, XLogRecPtr record_start);
 extern bool wal_next(XLogReaderState *reader);
 extern void wal_close(XLogReaderState *reader);
+extern XLogRecPtr wal_first_record(XLogRecPtr lsn);
 
 extern bool wal_is_commit(XLogReaderState *record);
 extern TimestampTz wal_commit_time(XLogReaderState *record);
 extern TransactionId wal_ended_xid(XLogReaderState *record);
+extern int	wal_ended_subxids(XLogReaderState *record, TransactionId **subxids);
 extern bool wal_changes_rows(XLogReaderState *record);
+extern bool wal_is_truncate(XLogReaderState *record);
+extern bool wal_is_heap2(XLogReaderState *record, uint8 kind);
+extern bool wal_is_xact(XLogReaderState *record, uint8 kind);
+extern bool wal_is_xlog(XLogReaderState *record, uint8 kind);
+extern xl_running_xacts *wal_running_xacts(XLogReaderState *record);
 
 #endif							/* SLOTCTL_WAL_H */

@@ -1,0 +1,241 @@
+/*
+ * compat.h
+ *	  Every difference between the supported servers.  Callers are written for the newest.
+ */
+#ifndef SLOTCTL_COMPAT_H
+#define SLOTCTL_COMPAT_H
+
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#error "pg_slotctl supports PostgreSQL 14 to 18"
+#endif
+
+#include "access/heapam_xlog.h"
+#include "access/hio.h"
+#include "access/transam.h"
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "replication/output_plugin.h"
+#include "replication/reorderbuffer.h"
+#include "replication/slot.h"
+#include "storage/ipc.h"
+#include "storage/shm_mq.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+#include "utils/tuplestore.h"
+
+#if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
+#include "varatt.h"
+#else
+#include "utils/relfilenodemap.h"
+#endif
+
+/* Can the server decode in recovery, and invalidate a slot that replay harms? */
+#define SERVER_DECODES_IN_RECOVERY (PG_VERSION_NUM >= 160000)
+
+/* Do slots have the failover flag, for the server's own synchronization? */
+#define SERVER_SYNCS_SLOTS (PG_VERSION_NUM >= 170000)
+
+/*
+ * Modules, shared memory and queues
+ */
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define shm_mq_send(queue, size, data, nowait, flush) \
+	shm_mq_send(queue, size, data, nowait)
+#endif
+
+#if PG_VERSION_NUM < 160000
+extern void _PG_init(void);
+extern void _PG_output_plugin_init(struct OutputPluginCallbacks *callbacks);
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define TransamVariables ShmemVariableCache
+#endif
+
+/*
+ * Has "request" called when shared memory may be asked for.  *previous gets
+ * the hook that it must call in turn.
+ */
+static inline void
+on_shmem_request(void (*request) (void), void (**previous) (void))
+{
+#if PG_VERSION_NUM >= 150000
+	*previous = shmem_request_hook;
+	shmem_request_hook = request;
+#else
+	*previous = NULL;
+	request();
+#endif
+}
+
+#if PG_VERSION_NUM < 150000
+#define MAT_SRF_USE_EXPECTED_DESC 0x01
+
+static inline void
+InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	MemoryContext caller;
+
+	if (result == NULL || !IsA(result, ReturnSetInfo) ||
+		(result->allowedModes & SFRM_Materialize) == 0)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot return a set of rows in this context"));
+
+	caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
+	if (flags & MAT_SRF_USE_EXPECTED_DESC)
+		result->setDesc = CreateTupleDescCopy(result->expectedDesc);
+	else if (get_call_result_type(fcinfo, NULL, &result->setDesc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "function does not return rows");
+	result->setResult =
+		tuplestore_begin_heap((result->allowedModes & SFRM_Materialize_Random) != 0,
+							  false, work_mem);
+	result->returnMode = SFRM_Materialize;
+	MemoryContextSwitchTo(caller);
+}
+#endif
+
+/*
+ * Relations and their files
+ */
+#if PG_VERSION_NUM >= 160000
+#define locator_tablespace(locator) ((locator).spcOid)
+#define locator_database(locator) ((locator).dbOid)
+#define locator_number(locator) ((locator).relNumber)
+#define relation_locator(relation) ((relation)->rd_locator)
+#define change_locator(change) ((change)->data.tp.rlocator)
+#define new_cid_locator(record) ((record)->target_locator)
+#else
+typedef RelFileNode RelFileLocator;
+
+#define locator_tablespace(locator) ((locator).spcNode)
+#define locator_database(locator) ((locator).dbNode)
+#define locator_number(locator) ((locator).relNode)
+#define relation_locator(relation) ((relation)->rd_node)
+#define change_locator(change) ((change)->data.tp.relnode)
+#define new_cid_locator(record) ((record)->target_node)
+#define RelidByRelfilenumber(tablespace, number) RelidByRelfilenode(tablespace, number)
+#define RelationGetBufferForTuple(rel, size, other, options, bulk, map, other_map, pages) \
+	RelationGetBufferForTuple(rel, size, other, options, bulk, map, other_map)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define change_old_tuple(change) ((change)->data.tp.oldtuple)
+#define change_new_tuple(change) ((change)->data.tp.newtuple)
+#else
+#define change_old_tuple(change) \
+	((change)->data.tp.oldtuple ? &(change)->data.tp.oldtuple->tuple : NULL)
+#define change_new_tuple(change) \
+	((change)->data.tp.newtuple ? &(change)->data.tp.newtuple->tuple : NULL)
+#endif
+
+/*
+ * WAL
+ */
+
+#if PG_VERSION_NUM < 150000
+#define XLogRecMaxBlockId(record) ((record)->max_block_id)
+#endif
+
+/* The flushed end of WAL and its timeline.  Not for use in recovery. */
+static inline XLogRecPtr
+flushed_wal_end(TimeLineID *timeline)
+{
+#if PG_VERSION_NUM >= 150000
+	return GetFlushRecPtr(timeline);
+#else
+	*timeline = ThisTimeLineID;
+	return GetFlushRecPtr();
+#endif
+}
+
+/*
+ * For a record of RM_HEAP2_ID that removes or freezes rows, the newest
+ * transaction whose work it can have erased; otherwise InvalidTransactionId.
+ */
+static inline TransactionId
+cleanup_horizon(XLogReaderState *record)
+{
+	uint8		kind = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+	const char *data = XLogRecGetData(record);
+	TransactionId horizon = InvalidTransactionId;
+
+#if PG_VERSION_NUM >= 170000
+	if ((kind == XLOG_HEAP2_PRUNE_ON_ACCESS ||
+		 kind == XLOG_HEAP2_PRUNE_VACUUM_SCAN ||
+		 kind == XLOG_HEAP2_PRUNE_VACUUM_CLEANUP) &&
+		(((const xl_heap_prune *) data)->flags & XLHP_HAS_CONFLICT_HORIZON))
+		memcpy(&horizon, data + SizeOfHeapPrune, sizeof(horizon));
+#else
+	/* Both records open with the transaction. */
+	if (kind == XLOG_HEAP2_PRUNE || kind == XLOG_HEAP2_FREEZE_PAGE)
+		memcpy(&horizon, data, sizeof(horizon));
+#endif
+#if PG_VERSION_NUM < 160000
+	/* This one names the oldest transaction that was left alone. */
+	if (kind == XLOG_HEAP2_FREEZE_PAGE)
+		TransactionIdRetreat(horizon);
+#endif
+	return horizon;
+}
+
+/*
+ * Replication slots
+ */
+#if PG_VERSION_NUM < 170000
+#define ReplicationSlotCreate(name, logical, persistency, two_phase, failover, synced) \
+	ReplicationSlotCreate(name, logical, persistency, two_phase)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define ReplicationSlotAcquire(name, nowait, error_if_invalid) \
+	ReplicationSlotAcquire(name, nowait)
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define slot_two_phase_at(slot) ((slot)->data.two_phase_at)
+#else
+#define slot_two_phase_at(slot) ((slot)->data.initial_consistent_point)
+#endif
+
+#if SERVER_SYNCS_SLOTS
+#define slot_has_failover(slot) ((slot)->data.failover)
+#define slot_set_failover(slot, value) ((slot)->data.failover = (value))
+#define slot_is_synced(slot) ((slot)->data.synced != 0)
+#else
+#define slot_has_failover(slot) false
+#define slot_set_failover(slot, value) ((void) (value))
+#define slot_is_synced(slot) false
+#endif
+
+static inline bool
+slot_is_invalidated(const ReplicationSlot *slot)
+{
+#if PG_VERSION_NUM >= 160000
+	return slot->data.invalidated != RS_INVAL_NONE;
+#else
+	return XLogRecPtrIsInvalid(slot->data.restart_lsn) &&
+		!XLogRecPtrIsInvalid(slot->data.invalidated_at);
+#endif
+}
+
+/* The caller holds the slot's mutex, and clears its restart_lsn. */
+static inline void
+slot_set_invalidated(ReplicationSlot *slot, bool invalidated)
+{
+#if PG_VERSION_NUM >= 160000
+	slot->data.invalidated = invalidated ? RS_INVAL_HORIZON : RS_INVAL_NONE;
+#else
+	slot->data.invalidated_at = invalidated ? slot->data.restart_lsn : InvalidXLogRecPtr;
+#endif
+}
+
+#endif							/* SLOTCTL_COMPAT_H */

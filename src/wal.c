@@ -1,0 +1,526 @@
+/*
+ * wal.c
+ *	  Reading the WAL that lies in pg_wal, along this server's timelines.
+ *
+ * Unlike the server's readers, this one starts at any LSN, reads ahead, and
+ * never waits: it sees the WAL that was flushed or replayed when it was
+ * opened.  It keeps no file open between calls, so it survives the end of a
+ * transaction and needs no clean-up after an error.  It pins nothing; WAL
+ * that a checkpoint takes away gives an error.
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/timeline.h"
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "timelines.h"
+#include "wal.h"
+
+/* Sequential reading doubles the read-ahead from the first to the second. */
+#define MIN_READ_AHEAD (2 * XLOG_BLCKSZ)
+#define MAX_READ_AHEAD (32 * XLOG_BLCKSZ)
+
+/* A scan reports its progress after this much time or WAL. */
+#define PROGRESS_MS 5000
+#define PROGRESS_BYTES (UINT64CONST(1) << 30)
+
+typedef struct WalSource
+{
+	MemoryContext context;
+	XLogRecPtr	from;			/* records starting in [from, to) are wanted */
+	XLogRecPtr	to;
+	XLogRecPtr	limit;			/* nothing from here on may be read */
+	bool		hit_limit;
+	List	   *timelines;
+
+	char	   *buffer;			/* holds [buffer_start, buffer_end) */
+	XLogRecPtr	buffer_start;
+	XLogRecPtr	buffer_end;
+
+	const char *purpose;		/* if set, progress is reported */
+	XLogRecPtr	reported_lsn;
+	TimestampTz reported_at;
+} WalSource;
+
+/* How far WAL can be read without waiting.  It may be inside a record. */
+XLogRecPtr
+wal_end(void)
+{
+	TimeLineID	timeline;
+
+	if (RecoveryInProgress())
+		return GetXLogReplayRecPtr(NULL);
+	return flushed_wal_end(&timeline);
+}
+
+static uint32
+page_header_size(XLogRecPtr lsn)
+{
+	return XLogSegmentOffset(lsn, wal_segment_size) < XLOG_BLCKSZ ?
+		SizeOfXLogLongPHD : SizeOfXLogShortPHD;
+}
+
+/* The end of the last record, flushed first; on a standby, of the last replayed. */
+XLogRecPtr
+wal_now(void)
+{
+	XLogRecPtr	now;
+
+	if (RecoveryInProgress())
+		return GetXLogReplayRecPtr(NULL);
+
+	/* When a page is full, the insert position is past the next one's header. */
+	now = GetXLogInsertRecPtr();
+	if (now % XLOG_BLCKSZ == page_header_size(now))
+		now -= page_header_size(now);
+	XLogFlush(now);
+	return now;
+}
+
+/* Could a record that is not written yet start before the position? */
+bool
+wal_is_future(XLogRecPtr position)
+{
+	XLogRecPtr	next = wal_now();
+
+	if (next % XLOG_BLCKSZ == 0)
+		next += page_header_size(next);
+	return position > next;
+}
+
+XLogRecPtr
+wal_segment_start(XLogRecPtr lsn)
+{
+	return lsn - XLogSegmentOffset(lsn, wal_segment_size);
+}
+
+/* A segment in which the timeline changes is whole only on the newer one. */
+static void
+segment_file_name(XLogRecPtr lsn, List *timelines, char *name)
+{
+	XLogRecPtr	last_byte = wal_segment_start(lsn) + wal_segment_size - 1;
+
+	XLogFileName(name, tliOfPointInHistory(last_byte, timelines),
+				 lsn / wal_segment_size, wal_segment_size);
+}
+
+char *
+wal_segment_name(XLogRecPtr lsn)
+{
+	char	   *name = palloc(MAXFNAMELEN);
+
+	segment_file_name(lsn, timeline_history(), name);
+	return name;
+}
+
+static bool
+segment_exists(XLogRecPtr lsn)
+{
+	char		path[sizeof(XLOGDIR) + MAXFNAMELEN] = XLOGDIR "/";
+	struct stat status;
+
+	if (lsn / wal_segment_size <= XLogGetLastRemovedSegno())
+		return false;
+	segment_file_name(lsn, timeline_history(), path + sizeof(XLOGDIR));
+	return stat(path, &status) == 0;
+}
+
+/* The start of the unbroken run of segments that reaches now, or "enough". */
+static XLogRecPtr
+present_since(XLogRecPtr enough)
+{
+	XLogRecPtr	oldest = wal_segment_start(wal_end() - 1);
+
+	while (oldest > enough && segment_exists(oldest - 1))
+		oldest -= wal_segment_size;
+	return oldest;
+}
+
+XLogRecPtr
+wal_oldest(void)
+{
+	return present_since(InvalidXLogRecPtr);
+}
+
+/* Is all WAL from lsn to now in pg_wal? */
+bool
+wal_is_present(XLogRecPtr lsn)
+{
+	return present_since(lsn) <= lsn;
+}
+
+static void
+report_removed(const char *segment)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("WAL segment %s is no longer in pg_wal", segment),
+			errhint("Choose a later position; slotctl.history shows the oldest that is held."));
+}
+
+static void
+report_progress(WalSource *source, XLogRecPtr lsn)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (lsn < source->reported_lsn + PROGRESS_BYTES &&
+		!TimestampDifferenceExceeds(source->reported_at, now, PROGRESS_MS))
+		return;
+	source->reported_lsn = lsn;
+	source->reported_at = now;
+	ereport(NOTICE,
+			errmsg("%s: read %llu of %llu MB of WAL", source->purpose,
+				   (unsigned long long) (lsn - source->from) >> 20,
+				   (unsigned long long) (source->to - source->from) >> 20));
+}
+
+/* Fills the buffer from the given page on. */
+static void
+read_ahead(WalSource *source, XLogRecPtr page)
+{
+	char		path[sizeof(XLOGDIR) + MAXFNAMELEN] = XLOGDIR "/";
+	char	   *name = path + sizeof(XLOGDIR);
+	uint32		offset = XLogSegmentOffset(page, wal_segment_size);
+	uint64		size = MIN_READ_AHEAD;
+	ssize_t		got;
+	int			fd;
+
+	if (page == source->buffer_end)
+		size = Min(2 * (source->buffer_end - source->buffer_start), MAX_READ_AHEAD);
+	size = Min(Max(size, MIN_READ_AHEAD), (uint64) wal_segment_size - offset);
+	source->buffer_start = source->buffer_end = InvalidXLogRecPtr;
+
+	segment_file_name(page, source->timelines, name);
+	fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
+	if (fd < 0 && errno == ENOENT)
+		report_removed(name);
+	if (fd < 0)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not open file \"%s\": %m", path));
+
+	pgstat_report_wait_start(WAIT_EVENT_WAL_READ);
+	got = pg_pread(fd, source->buffer, size, offset);
+	pgstat_report_wait_end();
+	if (got < 0)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not read file \"%s\": %m", path));
+	(void) CloseTransientFile(fd);
+
+	/* The file can have been recycled and written again while it was open. */
+	if (page / wal_segment_size <= XLogGetLastRemovedSegno())
+		report_removed(name);
+	if (got < XLOG_BLCKSZ)
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("WAL segment %s is cut off at offset %u", name, offset),
+				errhint("Restore the segment from the archive, or choose a later position."));
+
+	source->buffer_start = page;
+	source->buffer_end = page + got - got % XLOG_BLCKSZ;
+	if (source->purpose != NULL && page > source->from)
+		report_progress(source, page);
+}
+
+static const char *
+get_page(WalSource *source, XLogRecPtr page)
+{
+	if (page < source->buffer_start || page >= source->buffer_end)
+		read_ahead(source, page);
+	return source->buffer + (page - source->buffer_start);
+}
+
+/* The page_read callback. */
+static int
+read_page(XLogReaderState *reader, XLogRecPtr page, int needed,
+		  XLogRecPtr record, char *destination)
+{
+	WalSource  *source = reader->private_data;
+
+	if (page + needed > source->limit)
+	{
+		source->hit_limit = true;
+		return -1;
+	}
+	memcpy(destination, get_page(source, page), XLOG_BLCKSZ);
+	return (int) Min(XLOG_BLCKSZ, source->limit - page);
+}
+
+/*
+ * The first record that starts on the given page or later, or the limit if
+ * there is none.  InvalidXLogRecPtr if a page on the way has no valid header.
+ */
+static XLogRecPtr
+first_record_from(WalSource *source, XLogRecPtr page)
+{
+	for (; page < source->limit; page += XLOG_BLCKSZ)
+	{
+		const char *bytes = get_page(source, page);
+		const XLogPageHeaderData *header = (const XLogPageHeaderData *) bytes;
+		uint64		offset = page_header_size(page);
+
+		CHECK_FOR_INTERRUPTS();
+		if (header->xlp_magic != XLOG_PAGE_MAGIC || header->xlp_pageaddr != page)
+			return InvalidXLogRecPtr;
+		if ((header->xlp_info & XLP_FIRST_IS_CONTRECORD) == 0)
+			return page + offset;
+
+		offset += MAXALIGN((uint64) header->xlp_rem_len);
+		if (offset >= XLOG_BLCKSZ)
+			continue;
+
+		/* Only padding follows the tail of a segment switch record. */
+		if (header->xlp_rem_len < SizeOfXLogRecord && page + offset < source->limit &&
+			((const XLogRecord *) (bytes + offset))->xl_tot_len == 0)
+			return wal_segment_start(page) + wal_segment_size;
+		return page + offset;
+	}
+	return source->limit;
+}
+
+/*
+ * Opens a reader for the records that start in [from, to).  Neither need be
+ * the start of a record.
+ */
+XLogReaderState *
+wal_open(XLogRecPtr from, XLogRecPtr to)
+{
+	WalSource  *source = palloc0(sizeof(WalSource));
+	XLogReaderState *reader;
+	XLogRecPtr	first;
+
+	source->context = CurrentMemoryContext;
+	source->limit = wal_end();
+	source->from = from;
+	source->to = Min(to, source->limit);
+	source->timelines = timeline_history();
+	source->buffer = palloc(MAX_READ_AHEAD);
+
+	reader = XLogReaderAllocate(wal_segment_size, NULL,
+								XL_ROUTINE(.page_read = read_page), source);
+	if (reader == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("out of memory"));
+
+	if (from >= source->to)
+		first = source->limit;
+	else
+		first = first_record_from(source, from - from % XLOG_BLCKSZ);
+
+	/*
+	 * The pages after a segment switch have no header.  To tell them from
+	 * damage, come at them through the records before.
+	 */
+	if (XLogRecPtrIsInvalid(first))
+		first = first_record_from(source, wal_segment_start(from));
+	if (XLogRecPtrIsInvalid(first))
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("WAL segment %s has an invalid page header", wal_segment_name(from)),
+				errhint("Restore the segment from the archive, or choose a later position."));
+
+	XLogBeginRead(reader, first);
+	return reader;
+}
+
+/* Has a long scan tell the client now and then how far it is. */
+void
+wal_report_progress(XLogReaderState *reader, const char *purpose)
+{
+	WalSource  *source = reader->private_data;
+
+	source->purpose = purpose;
+	source->reported_lsn = source->from;
+	source->reported_at = GetCurrentTimestamp();
+}
+
+/* Makes the record that starts exactly there the next one. */
+void
+wal_seek(XLogReaderState *reader, XLogRecPtr record_start)
+{
+	WalSource  *source = reader->private_data;
+
+	source->from = record_start;
+	XLogBeginRead(reader, record_start);
+}
+
+/* Moves to the next record; false at the end. */
+bool
+wal_next(XLogReaderState *reader)
+{
+	WalSource  *source = reader->private_data;
+
+	do
+	{
+		XLogRecPtr	next = reader->EndRecPtr;
+		MemoryContext caller;
+		XLogRecord *record;
+		char	   *problem;
+
+		CHECK_FOR_INTERRUPTS();
+		if (next >= source->to)
+			return false;
+
+		source->hit_limit = false;
+		caller = MemoryContextSwitchTo(source->context);
+		record = XLogReadRecord(reader, &problem);
+		MemoryContextSwitchTo(caller);
+
+		/* A record that is not all flushed yet starts after any "now" so far. */
+		if (record == NULL && source->hit_limit)
+			return false;
+		if (record == NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("could not read the WAL record at %X/%X", LSN_FORMAT_ARGS(next)),
+					problem ? errdetail_internal("%s", problem) : 0,
+					errhint("Restore segment %s from the archive, or choose a later position.",
+							wal_segment_name(next)));
+	} while (reader->ReadRecPtr < source->from);
+
+	return reader->ReadRecPtr < source->to;
+}
+
+void
+wal_close(XLogReaderState *reader)
+{
+	WalSource  *source = reader->private_data;
+
+	XLogReaderFree(reader);
+	pfree(source->buffer);
+	pfree(source);
+}
+
+/* The start of the first record at or after lsn; now if there is none. */
+XLogRecPtr
+wal_first_record(XLogRecPtr lsn)
+{
+	XLogRecPtr	now = wal_now();
+	XLogReaderState *reader = wal_open(lsn, now);
+
+	lsn = wal_next(reader) ? reader->ReadRecPtr : now;
+	wal_close(reader);
+	return lsn;
+}
+
+bool
+wal_is_heap2(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_HEAP2_ID &&
+		(XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == kind;
+}
+
+bool
+wal_is_xact(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_XACT_ID &&
+		(XLogRecGetInfo(record) & XLOG_XACT_OPMASK) == kind;
+}
+
+bool
+wal_is_xlog(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_XLOG_ID &&
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) == kind;
+}
+
+bool
+wal_is_commit(XLogReaderState *record)
+{
+	return wal_is_xact(record, XLOG_XACT_COMMIT) ||
+		wal_is_xact(record, XLOG_XACT_COMMIT_PREPARED);
+}
+
+/* This server's time in a commit record, never that of a replication origin. */
+TimestampTz
+wal_commit_time(XLogReaderState *record)
+{
+	return ((xl_xact_commit *) XLogRecGetData(record))->xact_time;
+}
+
+/* The transaction that a record commits or aborts; invalid for other records. */
+TransactionId
+wal_ended_xid(XLogReaderState *record)
+{
+	if (wal_is_xact(record, XLOG_XACT_COMMIT) || wal_is_xact(record, XLOG_XACT_ABORT))
+		return XLogRecGetXid(record);
+
+	if (wal_is_xact(record, XLOG_XACT_COMMIT_PREPARED))
+	{
+		xl_xact_parsed_commit commit;
+
+		ParseCommitRecord(XLogRecGetInfo(record),
+						  (xl_xact_commit *) XLogRecGetData(record), &commit);
+		return commit.twophase_xid;
+	}
+	if (wal_is_xact(record, XLOG_XACT_ABORT_PREPARED))
+	{
+		xl_xact_parsed_abort rollback;
+
+		ParseAbortRecord(XLogRecGetInfo(record),
+						 (xl_xact_abort *) XLogRecGetData(record), &rollback);
+		return rollback.twophase_xid;
+	}
+	return InvalidTransactionId;
+}
+
+/* The subtransactions that end with a commit or abort record, and their count. */
+int
+wal_ended_subxids(XLogReaderState *record, TransactionId **subxids)
+{
+	xl_xact_parsed_commit commit;
+	xl_xact_parsed_abort rollback;
+
+	if (wal_is_commit(record))
+	{
+		ParseCommitRecord(XLogRecGetInfo(record),
+						  (xl_xact_commit *) XLogRecGetData(record), &commit);
+		*subxids = commit.subxacts;
+		return commit.nsubxacts;
+	}
+	ParseAbortRecord(XLogRecGetInfo(record),
+					 (xl_xact_abort *) XLogRecGetData(record), &rollback);
+	*subxids = rollback.subxacts;
+	return rollback.nsubxacts;
+}
+
+/* Does the record insert, update or delete rows of the relation in block 0? */
+bool
+wal_changes_rows(XLogReaderState *record)
+{
+	uint8		kind = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+
+	if (XLogRecGetRmid(record) != RM_HEAP_ID)
+		return wal_is_heap2(record, XLOG_HEAP2_MULTI_INSERT);
+	return kind == XLOG_HEAP_INSERT || kind == XLOG_HEAP_UPDATE ||
+		kind == XLOG_HEAP_HOT_UPDATE || kind == XLOG_HEAP_DELETE ||
+		kind == XLOG_HEAP_CONFIRM;
+}
+
+/* The contents of a running-transactions record; NULL for other records. */
+xl_running_xacts *
+wal_running_xacts(XLogReaderState *record)
+{
+	if (XLogRecGetRmid(record) != RM_STANDBY_ID ||
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_RUNNING_XACTS)
+		return NULL;
+	return (xl_running_xacts *) XLogRecGetData(record);
+}
+
+bool
+wal_is_truncate(XLogReaderState *record)
+{
+	return XLogRecGetRmid(record) == RM_HEAP_ID &&
+		(XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == XLOG_HEAP_TRUNCATE;
+}
