@@ -1,0 +1,25 @@
+/*
+ * store.h
+ *	  The extension's own relations, written so that logical decoding sees nothing.
+ */
+#ifndef SLOTCTL_STORE_H
+#define SLOTCTL_STORE_H
+
+#include "access/htup.h"
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+#define EXTENSION_NAME "pg_slotctl"
+
+#define MARKS_RELATION "txn_lsn_time"
+#define CARRIED_RELATION "carried_slots"
+#define DISABLED_RELATION "history_disabled"
+
+extern Oid	store_find(const char *name);
+extern Relation store_open(const char *name, LOCKMODE mode);
+extern List *store_rows(Relation relation);
+extern void store_insert(Relation relation, Datum *values, bool *nulls);
+extern void store_delete(Relation relation, ItemPointer tid);
+extern void store_clear(const char *name);
+
+#endif							/* SLOTCTL_STORE_H */
