@@ -1,0 +1,147 @@
+/*
+ * builder.c
+ *	  Giving the server's snapshot builder the catalog snapshot of a restart point.
+ *
+ * Left to itself the builder needs three running-transactions records to
+ * become consistent, and what it then has is not sound: it ignores catalog
+ * commits in its first phase, and can go on using a snapshot that lacks them.
+ * Columns vanish from rows without an error.
+ *
+ * We know more than it does: the xmin of the restart point, and that every
+ * transaction from that xmin on began after the plan's read_lsn.  So the
+ * builder is seeded as if a quiet record with that xmin stood at read_lsn,
+ * and is shown every catalog change and commit from there.  Until the restart
+ * point its snapshot is too new, since it takes older transactions that still
+ * run for ended; nothing is decoded or written with it.  At the restart point
+ * they have ended, and the snapshot is exact.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "replication/decode.h"
+#include "replication/snapbuild.h"
+
+#include "builder.h"
+#include "compat.h"
+#include "wal.h"
+
+static void
+prepare_write(LogicalDecodingContext *context, XLogRecPtr lsn, TransactionId xid, bool last)
+{
+	resetStringInfo(context->out);
+}
+
+static void
+report_lost_snapshot(const RestartPlan *plan)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("could not find the snapshot file for %X/%X",
+				   LSN_FORMAT_ARGS(plan->restart_lsn)),
+			errdetail("A checkpoint has just removed it."),
+			errhint("Try again."));
+}
+
+static void
+seed(LogicalDecodingContext *context, const RestartPlan *plan)
+{
+	xl_running_xacts quiet = {.nextXid = plan->xmin,.oldestRunningXid = plan->xmin};
+	int			log_level = log_min_messages;
+
+	/* The builder would log that nothing runs here, which need not be true. */
+	log_min_messages = Max(log_level, FATAL);
+	SnapBuildProcessRunningXacts(context->snapshot_builder, plan->read_lsn, &quiet);
+	log_min_messages = log_level;
+}
+
+/*
+ * Makes a decoding context for the acquired slot that has seen the WAL before
+ * the plan's restart point.  Its reader stands on that point, and goes up
+ * to "end".  Output is for the transactions after "position".
+ */
+LogicalDecodingContext *
+builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
+			  bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
+{
+	LogicalDecodingContext *context;
+	xl_running_xacts *running;
+	MemoryContext caller;
+
+	context = CreateDecodingContext(position, options, fast_forward,
+									XL_ROUTINE(.page_read = NULL),
+									prepare_write, write, NULL);
+	XLogReaderFree(context->reader);
+	caller = MemoryContextSwitchTo(context->context);
+	context->reader = wal_open(plan->read_lsn, Max(end, plan->restart_lsn + 1));
+	MemoryContextSwitchTo(caller);
+	if (!plan->borrowed)
+		seed(context, plan);
+
+	while (wal_next(context->reader) && context->reader->ReadRecPtr < plan->restart_lsn)
+		builder_observe(context);
+
+	running = context->reader->ReadRecPtr == plan->restart_lsn ?
+		wal_running_xacts(context->reader) : NULL;
+	if (running == NULL || running->oldestRunningXid != plan->xmin)
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the WAL at %X/%X does not match its mark",
+					   LSN_FORMAT_ARGS(plan->restart_lsn)),
+				errhint("Run slotctl.disable_history(), then slotctl.enable_history()."));
+
+	if (plan->borrowed)
+		SnapBuildProcessRunningXacts(context->snapshot_builder, plan->restart_lsn, running);
+	if (!DecodingContextReady(context))
+		report_lost_snapshot(plan);
+	return context;
+}
+
+/*
+ * Shows the builder the current record, of a transaction that is not to be
+ * output: only its effect on the catalogs counts.
+ */
+void
+builder_observe(LogicalDecodingContext *context)
+{
+	XLogReaderState *record = context->reader;
+	TransactionId xid = XLogRecGetXid(record);
+	bool		fast_forward = context->fast_forward;
+
+	if (TransactionIdIsValid(XLogRecGetTopXid(record)))
+		ReorderBufferAssignChild(context->reorder, XLogRecGetTopXid(record), xid,
+								 record->ReadRecPtr);
+
+	if (wal_is_heap2(record, XLOG_HEAP2_NEW_CID))
+		ReorderBufferXidSetCatalogChanges(context->reorder, xid, record->ReadRecPtr);
+	else if (XLogRecGetRmid(record) == RM_XACT_ID)
+	{
+		/* Invalidations must be kept, to be run when the commit is skipped. */
+		if (!wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
+			context->fast_forward = true;
+		LogicalDecodingProcessRecord(context, record);
+		context->fast_forward = fast_forward;
+	}
+}
+
+/*
+ * Leaves the snapshot file from which any reader of the acquired slot becomes
+ * consistent at the plan's restart point.  A quiet point needs none.
+ */
+void
+builder_write_snapshot(const RestartPlan *plan)
+{
+	LogicalDecodingContext *context;
+	XLogRecPtr	position = Max(plan->restart_lsn, MyReplicationSlot->data.confirmed_flush);
+
+	if (plan->read_lsn < plan->restart_lsn)
+	{
+		context = builder_begin(plan, position, plan->restart_lsn, true, NIL, NULL);
+		SnapBuildSerializationPoint(context->snapshot_builder, plan->restart_lsn);
+		FreeDecodingContext(context);
+	}
+	else if (!plan->borrowed)
+		return;
+
+	if (!snapshot_file_exists(plan->restart_lsn))
+		report_lost_snapshot(plan);
+}

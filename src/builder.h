@@ -1,0 +1,18 @@
+/*
+ * builder.h
+ *	  Giving the server's snapshot builder the catalog snapshot of a restart point.
+ */
+#ifndef SLOTCTL_BUILDER_H
+#define SLOTCTL_BUILDER_H
+
+#include "replication/logical.h"
+
+#include "plan.h"
+
+extern LogicalDecodingContext *builder_begin(const RestartPlan *plan, XLogRecPtr position,
+											 XLogRecPtr end, bool fast_forward, List *options,
+											 LogicalOutputPluginWriterWrite write);
+extern void builder_observe(LogicalDecodingContext *context);
+extern void builder_write_snapshot(const RestartPlan *plan);
+
+#endif							/* SLOTCTL_BUILDER_H */

@@ -1,0 +1,28 @@
+/*
+ * ddl_log.h
+ *	  What the WAL says has changed in the catalogs.
+ */
+#ifndef SLOTCTL_DDL_LOG_H
+#define SLOTCTL_DDL_LOG_H
+
+#include "access/xlogreader.h"
+
+#include "needs.h"
+
+/* The latest committed change to a catalog entry. */
+typedef struct CatalogChange
+{
+	CatalogKey	key;
+	TransactionId xid;			/* top-level */
+	XLogRecPtr	lsn;			/* from here its own transaction sees it */
+	XLogRecPtr	commit_lsn;		/* from here all others do */
+	XLogRecPtr	earlier_commit_lsn; /* of the transaction that changed it before */
+} CatalogChange;
+
+typedef struct DdlLog DdlLog;
+
+extern DdlLog *ddl_log_create(void);
+extern void ddl_log_add(DdlLog *log, XLogReaderState *record);
+extern const CatalogChange *ddl_log_find(DdlLog *log, CatalogKey key);
+
+#endif							/* SLOTCTL_DDL_LOG_H */

@@ -1,0 +1,242 @@
+/*
+ * place.c
+ *	  Putting a slot at a position.
+ *
+ * While a position is pinned and proven, the slot's restart_lsn is one from
+ * which nobody could decode exactly.  That state must never reach the disk or
+ * a reader.  A new slot is ephemeral until it is complete.  An existing slot
+ * is saved first, stays clean so that no checkpoint writes it, and is put
+ * back however the attempt ends.  One write then makes the whole move.
+ */
+#include "postgres.h"
+
+#include "builder.h"
+#include "compat.h"
+#include "pin.h"
+#include "place.h"
+#include "proof.h"
+#include "slot_array.h"
+#include "timelines.h"
+
+SlotState
+slot_state_of(const ReplicationSlot *slot)
+{
+	SlotNote	note = slot_note_read(NameStr(slot->data.name));
+	SlotState	state = {
+		.name = slot->data.name,
+		.plugin = slot->data.plugin,
+		.confirmed_flush = slot->data.confirmed_flush,
+		.two_phase = slot->data.two_phase,
+		.two_phase_at = slot->data.two_phase ? slot_two_phase_at(slot) : InvalidXLogRecPtr,
+		.failover = slot_has_failover(slot),
+		.timeline = timeline_current(),
+	};
+
+	if (note.role != SLOT_UNKNOWN)
+		state.timeline = Max(note.timeline, timeline_before(state.confirmed_flush));
+	return state;
+}
+
+/* Do the two differ in nothing but their progress? */
+bool
+slot_state_same_kind(const SlotState *a, const SlotState *b)
+{
+	return strcmp(NameStr(a->name), NameStr(b->name)) == 0 &&
+		strcmp(NameStr(a->plugin), NameStr(b->plugin)) == 0 &&
+		a->two_phase == b->two_phase && a->two_phase_at == b->two_phase_at &&
+		a->failover == b->failover;
+}
+
+/* The caller holds the mutex. */
+static void
+hold_nothing(ReplicationSlot *slot)
+{
+	slot->data.restart_lsn = InvalidXLogRecPtr;
+	slot->data.catalog_xmin = InvalidTransactionId;
+	slot->effective_catalog_xmin = InvalidTransactionId;
+}
+
+static void
+put_back(int code, Datum argument)
+{
+	const ReplicationSlot *before = (const ReplicationSlot *) DatumGetPointer(argument);
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	/* We may be here from an error that was raised under a lock. */
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	SpinLockAcquire(&slot->mutex);
+	slot->data = before->data;
+	slot->effective_catalog_xmin = before->effective_catalog_xmin;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+	RESUME_INTERRUPTS();
+}
+
+static void
+settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	SpinLockAcquire(&slot->mutex);
+	slot->data.restart_lsn = restart_lsn;
+	slot->data.catalog_xmin = catalog_xmin;
+	slot->data.confirmed_flush = state->confirmed_flush;
+	slot->data.plugin = state->plugin;
+	slot->data.two_phase = state->two_phase;
+	slot_two_phase_at(slot) = state->two_phase_at;
+	slot_set_failover(slot, state->failover);
+
+	/* What an earlier reader meant to advance to belongs to the old position. */
+	slot->candidate_catalog_xmin = InvalidTransactionId;
+	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_valid = InvalidXLogRecPtr;
+	SpinLockRelease(&slot->mutex);
+	slot_save();
+}
+
+static const char *
+attempt(const SlotState *state, Target target, const ReplicationSlot *before)
+{
+	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
+	ReplicationSlot *slot = MyReplicationSlot;
+	Reach		reach;
+
+	if (slot_is_invalidated(before))
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot_set_invalidated(slot, false);
+		hold_nothing(slot);
+		SpinLockRelease(&slot->mutex);
+	}
+
+	/* Going forward, the slot's own restart point will do if no later one does. */
+	target.cheap_only |= forward;
+	target.force &= !forward;
+	reach = reach_position(&target, before);
+	if (forward && (reach.refusal != NULL || reach.plan.restart_lsn <= before->data.restart_lsn))
+	{
+		settle(state, before->data.restart_lsn, before->data.catalog_xmin);
+		return NULL;
+	}
+	if (reach.refusal != NULL)
+		return reach.refusal;
+
+	if (reach.plan.read_lsn < reach.plan.restart_lsn &&
+		!proof_files_are_held(reach.plan.restart_lsn, before))
+		pin_snapshot_files(reach.plan.restart_lsn);
+	builder_write_snapshot(&reach.plan);
+	settle(state, reach.plan.restart_lsn, reach.catalog_xmin);
+	return NULL;
+}
+
+/*
+ * Gives the acquired slot the state, reviving it if it was invalidated; the
+ * target only says how.  Returns NULL, or the refusal with the slot unchanged.
+ */
+const char *
+place_acquired(const SlotState *state, Target target)
+{
+	ReplicationSlot *before;
+	const char *volatile refusal = NULL;
+
+	ReplicationSlotSave();
+	before = slot_copy_acquired();
+	target.position = state->confirmed_flush;
+
+	PG_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+	{
+		refusal = attempt(state, target, before);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+
+	if (refusal != NULL)
+		put_back(0, PointerGetDatum(before));
+	return refusal;
+}
+
+/* Makes a slot.  Returns NULL, or the refusal with no slot left. */
+const char *
+place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
+{
+	const char *volatile refusal = NULL;
+
+	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
+	PG_TRY();
+	{
+		refusal = place_acquired(state, target);
+		if (refusal == NULL && temporary)
+		{
+			SpinLockAcquire(&MyReplicationSlot->mutex);
+			MyReplicationSlot->data.persistency = RS_TEMPORARY;
+			SpinLockRelease(&MyReplicationSlot->mutex);
+		}
+		else if (refusal == NULL)
+		{
+			if (role != SLOT_UNKNOWN)
+				slot_note_write(NameStr(state->name), (SlotNote) {role, state->timeline, false});
+			ReplicationSlotPersist();
+		}
+	}
+	PG_FINALLY();
+	{
+		place_release();
+	}
+	PG_END_TRY();
+	return refusal;
+}
+
+/*
+ * Acquires a user's logical slot of this database, even an invalidated one.
+ * The caller must reach place_release() also after an error: the server
+ * releases nothing when an error is caught in a subtransaction.
+ */
+void
+place_acquire(const char *name)
+{
+	const ReplicationSlot *slot;
+
+	ReplicationSlotAcquire(name, true, false);
+	slot = slot_copy_acquired();
+	if (SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
+		!(slot_is_synced(slot) && RecoveryInProgress()))
+		return;
+
+	ReplicationSlotRelease();
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot use replication slot \"%s\"", name),
+			SlotIsPhysical(slot) ? errdetail("It is a physical slot.") :
+			slot_is_own(slot) ? errdetail("It belongs to pg_slotctl itself.") :
+			slot->data.database != MyDatabaseId ? errdetail("It belongs to another database.") :
+			errdetail("The server synchronizes it from the primary."),
+			errhint("Name a logical slot of this database."));
+}
+
+void
+place_release(void)
+{
+	if (MyReplicationSlot == NULL)
+		return;
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	ReplicationSlotRelease();
+	RESUME_INTERRUPTS();
+}
+
+/* Makes the acquired slot hold nothing, and fail whoever tries to read it. */
+void
+place_invalidate(void)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	if (slot_is_invalidated(slot))
+		return;
+	SpinLockAcquire(&slot->mutex);
+	slot_set_invalidated(slot, true);
+	hold_nothing(slot);
+	SpinLockRelease(&slot->mutex);
+	slot_save();
+}

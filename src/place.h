@@ -1,0 +1,32 @@
+/*
+ * place.h
+ *	  Putting a slot at a position.
+ */
+#ifndef SLOTCTL_PLACE_H
+#define SLOTCTL_PLACE_H
+
+#include "reach.h"
+#include "slot_note.h"
+
+/* All that a slot's consumer can tell apart, and so all that has to travel. */
+typedef struct SlotState
+{
+	NameData	name;
+	NameData	plugin;
+	XLogRecPtr	confirmed_flush;
+	bool		two_phase;
+	XLogRecPtr	two_phase_at;
+	bool		failover;
+	TimeLineID	timeline;		/* on which the consumer last read */
+} SlotState;
+
+extern SlotState slot_state_of(const ReplicationSlot *slot);
+extern bool slot_state_same_kind(const SlotState *a, const SlotState *b);
+
+extern const char *place_new(const SlotState *state, Target target, bool temporary, SlotRole role);
+extern const char *place_acquired(const SlotState *state, Target target);
+extern void place_acquire(const char *name);
+extern void place_release(void);
+extern void place_invalidate(void);
+
+#endif							/* SLOTCTL_PLACE_H */

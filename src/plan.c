@@ -1,0 +1,169 @@
+/*
+ * plan.c
+ *	  Choosing where decoding must restart to be exact from a position on.
+ *
+ * Walking back from the position takes at most three marks:
+ *
+ *	 read mark ------- restart mark ------- newest mark ------- position
+ *
+ * each of which precedes the next, that is, all transactions that ran at one
+ * had ended by the next.  A transaction that commits after the position
+ * therefore began after the restart mark, and decoding from there sees it
+ * whole.  The catalog snapshot at the restart mark depends only on
+ * transactions that began after the read mark; builder.c makes it from them.
+ * At a quiet mark nothing ran, so the walk ends there.
+ *
+ * Any running-transactions record can serve as a mark.  txn_lsn_time finds
+ * ours without reading WAL; the server's own are found by reading it.
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "access/xlog.h"
+
+#include "plan.h"
+#include "wal.h"
+
+#define CHAIN_LENGTH 3
+
+/*
+ * Takes the marks from the position backward.  True once the plan is complete.
+ */
+static bool
+plan_extend(MarkChain *chain, const Mark *mark, RestartPlan *plan)
+{
+	if (chain->length > 0 && !mark_precedes(mark, &chain->last))
+		return false;
+	chain->last = *mark;
+	chain->length++;
+
+	plan->read_lsn = mark->lsn;
+	if (chain->length < CHAIN_LENGTH)
+	{
+		plan->restart_lsn = mark->lsn;
+		plan->xmin = mark->xmin;
+	}
+	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
+}
+
+/*
+ * Takes marks in WAL order.  True at the first whose position can be planned
+ * from them.  The server's snapshot builder takes the same three steps, so
+ * this is also its consistent point.
+ */
+bool
+chain_extend(MarkChain *chain, const Mark *mark)
+{
+	if (chain->length > 0 && !mark_precedes(&chain->last, mark))
+		return false;
+	chain->last = *mark;
+	chain->length++;
+	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
+}
+
+static bool
+next_logged_mark(XLogReaderState *reader, Mark *mark)
+{
+	while (wal_next(reader))
+	{
+		const xl_running_xacts *running = wal_running_xacts(reader);
+
+		if (running != NULL)
+		{
+			*mark = (Mark) {.lsn = reader->ReadRecPtr,.xmin = running->oldestRunningXid,
+			.xmax = running->nextXid};
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+plan_from_marks(XLogRecPtr position, RestartPlan *plan)
+{
+	MarkScan   *scan = marks_from_lsn(position, BackwardScanDirection);
+	MarkChain	chain = {0};
+	bool		complete = false;
+	Mark		mark;
+
+	while (!complete && marks_next(scan, &mark))
+		complete = plan_extend(&chain, &mark, plan);
+	marks_end(scan);
+	return complete;
+}
+
+bool
+snapshot_file_exists(XLogRecPtr restart_lsn)
+{
+	char		path[MAXPGPATH];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "pg_logical/snapshots/%X-%X.snap", LSN_FORMAT_ARGS(restart_lsn));
+	return stat(path, &status) == 0;
+}
+
+/* WAL can only be read forward, so this steps back a segment at a time. */
+static bool
+plan_from_wal(XLogRecPtr position, RestartPlan *plan)
+{
+	XLogRecPtr	oldest = wal_oldest();
+	XLogRecPtr	to = Min(position + 1, wal_now());
+	MarkChain	chain = {0};
+	bool		complete = false;
+
+	while (!complete && to > oldest)
+	{
+		XLogRecPtr	from = wal_segment_start(to - 1);
+		XLogReaderState *reader = wal_open(from, to);
+		List	   *marks = NIL;
+		Mark		mark;
+
+		while (next_logged_mark(reader, &mark))
+			marks = lappend(marks, memcpy(palloc(sizeof(Mark)), &mark, sizeof(Mark)));
+		wal_close(reader);
+
+		for (int i = list_length(marks) - 1; i >= 0 && !complete; i--)
+			complete = plan_extend(&chain, list_nth(marks, i), plan);
+		list_free_deep(marks);
+		to = from;
+	}
+
+	/* A slot that has read past the restart mark has left the snapshot there. */
+	plan->borrowed = !complete && chain.length == CHAIN_LENGTH - 1 &&
+		snapshot_file_exists(plan->restart_lsn);
+	return complete || plan->borrowed;
+}
+
+/* False if the source does not reach back far enough. */
+bool
+plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan)
+{
+	plan->borrowed = false;
+	if (source == PLAN_FROM_MARKS)
+		return plan_from_marks(position, plan);
+	return plan_from_wal(position, plan);
+}
+
+/*
+ * The first position that can be planned from the WAL after "from", using
+ * only records whose xmin is at least min_xmin, if that is valid.
+ * InvalidXLogRecPtr if there is none yet.
+ */
+XLogRecPtr
+plan_first_position(XLogRecPtr from, TransactionId min_xmin)
+{
+	XLogReaderState *reader = wal_open(from, wal_now());
+	MarkChain	chain = {0};
+	bool		complete = false;
+	Mark		mark;
+
+	wal_report_progress(reader, "looking for a consistent point");
+	while (!complete && next_logged_mark(reader, &mark))
+	{
+		if (TransactionIdFollowsOrEquals(mark.xmin, min_xmin))
+			complete = chain_extend(&chain, &mark);
+	}
+	wal_close(reader);
+	return complete ? chain.last.lsn : InvalidXLogRecPtr;
+}

@@ -1,0 +1,37 @@
+/*
+ * plan.h
+ *	  Choosing where decoding must restart to be exact from a position on.
+ */
+#ifndef SLOTCTL_PLAN_H
+#define SLOTCTL_PLAN_H
+
+#include "marks.h"
+
+typedef struct RestartPlan
+{
+	XLogRecPtr	restart_lsn;	/* all that commits after the position began later */
+	TransactionId xmin;			/* the oldest transaction running there */
+	XLogRecPtr	read_lsn;		/* all that ran there began after this */
+	bool		borrowed;		/* no such point: use another slot's snapshot file */
+} RestartPlan;
+
+/* Where to find running-transactions records. */
+typedef enum PlanSource
+{
+	PLAN_FROM_MARKS,
+	PLAN_FROM_WAL
+} PlanSource;
+
+/* Looks, mark by mark, for the first position that the marks can serve. */
+typedef struct MarkChain
+{
+	int			length;
+	Mark		last;
+} MarkChain;
+
+extern bool plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan);
+extern bool chain_extend(MarkChain *chain, const Mark *mark);
+extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
+extern XLogRecPtr plan_first_position(XLogRecPtr from, TransactionId min_xmin);
+
+#endif							/* SLOTCTL_PLAN_H */

@@ -1,0 +1,20 @@
+/*
+ * proof.h
+ *	  Showing that the catalog rows and rewrite mappings of a restart point still exist.
+ */
+#ifndef SLOTCTL_PROOF_H
+#define SLOTCTL_PROOF_H
+
+#include "replication/slot.h"
+
+#include "plan.h"
+
+extern XLogRecPtr slot_holds_since(const ReplicationSlot *slot);
+extern bool proof_by_slot(const RestartPlan *plan, const ReplicationSlot *self);
+extern bool proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self);
+extern bool proof_has_snapshot(XLogRecPtr restart_lsn);
+extern XLogRecPtr proof_mappings_since(XLogRecPtr lsn);
+extern TransactionId proof_floor(const char **why_not);
+extern bool proof_by_floor(const RestartPlan *plan, const ReplicationSlot *self);
+
+#endif							/* SLOTCTL_PROOF_H */
