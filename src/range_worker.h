@@ -31,6 +31,7 @@ typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, void *arg);
 extern XLogRecPtr range_start(void);
 extern XLogRecPtr range_end(void);
 extern XLogRecPtr range_restart_lsn(void);
+extern XLogRecPtr range_redo_lsn(void);
 extern XLogRecPtr range_hold_wal(XLogRecPtr lsn);
 
 extern LogicalDecodingContext *range_use_plugin(const char *plugin, List *options,
