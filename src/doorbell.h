@@ -1,0 +1,13 @@
+/*
+ * doorbell.h
+ *	  How a primary wakes the launchers of its standbys.
+ */
+#ifndef SLOTCTL_DOORBELL_H
+#define SLOTCTL_DOORBELL_H
+
+typedef void (*DoorbellListener) (Oid database);
+
+extern void doorbell_ring(void);
+extern void doorbell_listen(DoorbellListener listener);
+
+#endif							/* SLOTCTL_DOORBELL_H */

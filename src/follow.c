@@ -1,0 +1,354 @@
+/*
+ * follow.c
+ *	  A round on a standby, and the first one after its promotion.
+ *
+ * A standby keeps a keeper of its own and real copies of the carried slots,
+ * placed like any slot in the past.  They exist before promotion, because a
+ * client that finds no slot makes a new one and skips the gap.
+ *
+ * A copy is safe while its xmin is not older than the primary's floor.  One
+ * that is not is placed afresh or else invalidated: servers before 16 would
+ * let it be read against missing catalog rows.  Stale state only ever leaves a
+ * copy too far back, which gives duplicates and no gap.
+ *
+ * Only slots with a note are ours to touch; see slot_note.c.  That includes
+ * those that this server carried when it was the primary.
+ */
+#include "postgres.h"
+
+#include "replication/walreceiver.h"
+
+#include "attempt.h"
+#include "compat.h"
+#include "follow.h"
+#include "keeper.h"
+#include "pin.h"
+#include "proof.h"
+#include "settings.h"
+#include "slot_array.h"
+#include "slot_filter.h"
+#include "timelines.h"
+#include "wal.h"
+#include "window.h"
+
+/* What a round knows about the primary, and how it may place slots. */
+typedef struct Following
+{
+	bool		taking_over;
+	List	   *carried;
+	XLogRecPtr	newest_mark;
+	TransactionId floor_xmin;	/* invalid if not known */
+	bool		abandoned;		/* no mark for more than history_max_size */
+	bool		spare_imported; /* there is no floor to check them against */
+	Target		how;
+} Following;
+
+typedef struct SlotTask
+{
+	const Following *following;
+	const char *name;
+	const CarriedSlot *carried; /* NULL if the slot is only to be checked */
+} SlotTask;
+
+static bool
+setting_is(const char *name, const char *value)
+{
+	const char *setting = GetConfigOption(name, true, false);
+
+	return setting != NULL && strcmp(setting, value) == 0;
+}
+
+/*
+ * With feedback but no physical slot, the primary takes our catalog xmin for a
+ * plain one, and would keep dead rows in users' tables for the whole window.
+ */
+bool
+follow_keeper_lacks_xmin(void)
+{
+	return hot_standby_feedback && setting_is("primary_slot_name", "");
+}
+
+/* Is a slot on this standby safe from replay even if no worker checks it? */
+bool
+follow_server_guards_slots(void)
+{
+	return SERVER_DECODES_IN_RECOVERY || (hot_standby_feedback && !follow_keeper_lacks_xmin());
+}
+
+/* Why this standby keeps no copy of the slot; NULL if it should. */
+const char *
+follow_why_not(const CarriedSlot *slot)
+{
+	if (!slot->chosen)
+		return "slotctl.synchronize_slot_names on the primary does not choose it.";
+	if (!slot_is_chosen(NameStr(slot->state.name), NameStr(slot->state.plugin)))
+		return "slotctl.synchronize_slot_names on this server does not choose it.";
+	if (slot->state.failover && setting_is("sync_replication_slots", "on"))
+		return "It is left to the server's own slot synchronization, which has not copied it yet.";
+	return NULL;
+}
+
+static bool
+is_safe(const ReplicationSlot *slot, TransactionId floor_xmin)
+{
+	return slot_is_usable(slot) && TransactionIdIsValid(floor_xmin) &&
+		TransactionIdFollowsOrEquals(slot->data.catalog_xmin, floor_xmin) &&
+		proof_has_snapshot(slot->data.restart_lsn);
+}
+
+/*
+ * Brings the acquired slot to the state and makes sure of it.  An unknown
+ * floor proves nothing either way, and until promotion the next mark may
+ * settle it.
+ */
+static const char *
+update_acquired(const Following *following, const SlotState *state)
+{
+	SlotState	now = slot_state_of(MyReplicationSlot);
+	bool		must_judge = following->taking_over || TransactionIdIsValid(following->floor_xmin);
+	const char *refusal = NULL;
+
+	if (following->abandoned)
+	{
+		place_invalidate();
+		return "The primary has written more than slotctl.history_max_size of WAL since its last mark.";
+	}
+	if (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin))
+		place_invalidate();
+	if (slot_is_invalidated(MyReplicationSlot) || !slot_state_same_kind(&now, state) ||
+		now.confirmed_flush != state->confirmed_flush)
+		refusal = place_acquired(state, following->how);
+
+	/* A copy that cannot follow its slot back would skip what was asked for again. */
+	if (refusal != NULL)
+		place_invalidate();
+	return refusal;
+}
+
+static const char *
+update_slot(void *arg)
+{
+	const SlotTask *task = arg;
+	const Following *following = task->following;
+	SlotNote	note = slot_note_read(task->name);
+	const char *volatile refusal = NULL;
+
+	place_acquire(task->name);
+	PG_TRY();
+	{
+		SlotState	state = slot_state_of(MyReplicationSlot);
+		bool		read_here = following->taking_over && state.confirmed_flush > following->newest_mark;
+
+		if (task->carried != NULL && !read_here)
+		{
+			state = task->carried->state;
+			note = (SlotNote) {SLOT_COPY, state.timeline, false};
+		}
+		refusal = update_acquired(following, &state);
+		if (following->taking_over)
+			note.role = SLOT_ORIGINAL;
+		slot_note_write(task->name, note);
+	}
+	PG_FINALLY();
+	{
+		place_release();
+	}
+	PG_END_TRY();
+	return refusal;
+}
+
+static const char *
+create_slot(void *arg)
+{
+	const SlotTask *task = arg;
+
+	return place_new(&task->carried->state, task->following->how, false,
+					 task->following->taking_over ? SLOT_ORIGINAL : SLOT_COPY);
+}
+
+static const char *
+drop_slot(void *arg)
+{
+	ReplicationSlotDrop(((const SlotTask *) arg)->name, true);
+	return NULL;
+}
+
+static void
+run_task(Attempt attempt, const Following *following, const char *name, const CarriedSlot *carried)
+{
+	SlotTask	task = {following, name, carried};
+	const char *problem = attempt_run(attempt, &task);
+
+	if (problem == NULL)
+		return;
+	shared_set_slot_problem(name, problem);
+	if (following->taking_over)
+		ereport(WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("replication slot \"%s\" did not survive the promotion", name),
+				errdetail_internal("%s", problem));
+}
+
+/* The carried slot of this database and name that should have a copy here. */
+static const CarriedSlot *
+wanted_copy(const Following *following, const char *name)
+{
+	const CarriedSlot *slot = carried_find(following->carried, name);
+
+	return slot != NULL && slot->database == MyDatabaseId && follow_why_not(slot) == NULL ? slot : NULL;
+}
+
+/* Drops or checks the slots of ours that the primary does not carry. */
+static void
+review_other_slots(const Following *following)
+{
+	ListCell   *cell;
+
+	foreach(cell, slots_copy())
+	{
+		const ReplicationSlot *slot = lfirst(cell);
+		const char *name = NameStr(slot->data.name);
+		SlotRole	role = slot_note_read(name).role;
+
+		if (!slot_is_lasting(slot) || slot->data.database != MyDatabaseId ||
+			role == SLOT_UNKNOWN || wanted_copy(following, name) != NULL)
+			continue;
+		if (role == SLOT_IMPORTED && !following->spare_imported)
+			run_task(update_slot, following, name, NULL);
+		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && !following->taking_over))
+			run_task(drop_slot, following, name, NULL);
+	}
+}
+
+static void
+follow_slots(const Following *following)
+{
+	ListCell   *cell;
+
+	shared_clear_slot_problems();
+	review_other_slots(following);
+
+	foreach(cell, following->carried)
+	{
+		const char *name = NameStr(((CarriedSlot *) lfirst(cell))->state.name);
+		const CarriedSlot *carried = wanted_copy(following, name);
+		const ReplicationSlot *slot = slot_copy(name);
+		SlotRole	role = slot_note_read(name).role;
+
+		if (carried == NULL)
+			continue;
+		if (slot == NULL && !following->abandoned)
+			run_task(create_slot, following, name, carried);
+		else if (role != SLOT_UNKNOWN && !(following->taking_over && role == SLOT_ORIGINAL))
+			run_task(update_slot, following, name, carried);
+	}
+}
+
+/* The oldest LSN from which a new keeper would have WAL and rewrite mappings. */
+static XLogRecPtr
+start_keeper(void)
+{
+	XLogRecPtr	lsn = wal_first_record(Max(pin_oldest_wal(), keeper_oldest_allowed()));
+
+	keeper_create(lsn);
+	return proof_mappings_since(lsn);
+}
+
+/* Follows the primary's floor, within this server's own limit. */
+static void
+follow_keeper(const Mark *newest)
+{
+	XLogRecPtr	from = Max(newest->floor_lsn, keeper_oldest_allowed());
+	TransactionId xmin = follow_keeper_lacks_xmin() ? InvalidTransactionId : newest->floor_xmin;
+	Mark		floor;
+
+	if (!keeper_acquire())
+		from = Max(from, start_keeper());
+	slot_note_write(NameStr(MyReplicationSlot->data.name), (SlotNote) {.role = SLOT_COPY});
+
+	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &floor))
+		floor.redo = floor.lsn = wal_first_record(Max(from, MyReplicationSlot->data.restart_lsn));
+
+	/* After a promotion, page images count from our own last restartpoint. */
+	keeper_move(floor.lsn, Min(floor.redo, GetRedoRecPtr()), xmin);
+	ReplicationSlotRelease();
+}
+
+/*
+ * Reads the slots before the floor: against a newer floor than their own they
+ * can only seem less safe, and the mark that brought it brings another round.
+ */
+static bool
+begin_following(Following *following, Mark *newest)
+{
+	const char *why_not;
+
+	following->carried = carried_read();
+	if (!marks_newest(newest))
+		return false;
+	following->newest_mark = newest->lsn;
+	following->floor_xmin = proof_floor(&why_not);
+	following->abandoned = !following->taking_over && !TransactionIdIsValid(following->floor_xmin) &&
+		wal_now() - newest->lsn > history_max_bytes();
+	return true;
+}
+
+void
+follow_round(RoundResult *result)
+{
+	Following	following = {.how.cheap_only = true};
+	Mark		newest;
+
+	/* Rows without a mark of this database were copied from a template. */
+	if (!begin_following(&following, &newest))
+		return;
+
+	/* The keeper goes first, to get a slot and to hold what new copies need. */
+	if (keeper_copy(MyDatabaseId) == NULL)
+		follow_keeper(&newest);
+	follow_slots(&following);
+	follow_keeper(&newest);
+	result->floor_xmin = following.floor_xmin;
+}
+
+/*
+ * If this database was following until now, applies the last mark that came
+ * and checks every slot once more.  New connections wait meanwhile.
+ */
+void
+follow_take_over(void)
+{
+	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	Following	following = {.taking_over = true};
+	Mark		newest;
+
+	if (keeper == NULL || slot_note_read(NameStr(keeper->data.name)).role != SLOT_COPY)
+		return;
+
+	/* From promotion on, the floor is only as good as our own hold on it. */
+	if (begin_following(&following, &newest))
+	{
+		following.how.trust_floor = slot_is_usable(keeper) &&
+			TransactionIdIsValid(keeper->data.catalog_xmin);
+		follow_slots(&following);
+	}
+
+	if (!following.how.trust_floor || !TransactionIdIsValid(following.floor_xmin))
+		(void) keeper_drop();
+	else if (keeper_acquire())
+	{
+		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, following.floor_xmin);
+		slot_note_write(NameStr(keeper->data.name), (SlotNote) {.role = SLOT_ORIGINAL});
+		ReplicationSlotRelease();
+	}
+}
+
+/* History has been turned off: copies would only go stale and pin WAL. */
+void
+follow_stop(bool in_recovery)
+{
+	Following	following = {.taking_over = !in_recovery,.abandoned = in_recovery};
+
+	following.spare_imported = !in_recovery || follow_server_guards_slots();
+	review_other_slots(&following);
+}

@@ -1,0 +1,13 @@
+/*
+ * history.h
+ *	  Whether a database keeps history.
+ */
+#ifndef SLOTCTL_HISTORY_H
+#define SLOTCTL_HISTORY_H
+
+extern bool history_lock(void);
+extern bool history_is_enabled(void);
+extern void history_set_enabled(bool enabled);
+extern const char *history_obstacle(void);
+
+#endif							/* SLOTCTL_HISTORY_H */

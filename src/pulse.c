@@ -1,0 +1,96 @@
+/*
+ * pulse.c
+ *	  What the launcher can see of the cluster without entering a database.
+ *
+ * An idle cluster must stay idle, so nothing that a mark itself brings about
+ * may count as a reason for the next: not a worker's transaction, not the
+ * checkpoint that it makes necessary, not the segment that archive_timeout
+ * then closes.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "pulse.h"
+#include "shared.h"
+#include "slot_array.h"
+
+/* As of the last call. */
+static List *old_slots = NIL;
+static XLogRecPtr old_end = InvalidXLogRecPtr;
+static XLogRecPtr old_important = InvalidXLogRecPtr;
+
+static void
+observe_wal(Pulse *pulse)
+{
+	bool		in_recovery = RecoveryInProgress();
+	uint64		activity = shared_others_activity();
+	XLogRecPtr	end = in_recovery ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
+	XLogRecPtr	important = in_recovery ? end : GetLastImportantRecPtr();
+
+	if (activity > pulse->activity)
+	{
+		pulse->activity = activity;
+		pulse->active_lsn = end;
+	}
+	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
+		pulse->written += end - old_end;
+	old_end = end;
+	old_important = important;
+}
+
+static bool
+is_same_slot(const ReplicationSlot *old, const ReplicationSlot *new)
+{
+	return strcmp(NameStr(old->data.name), NameStr(new->data.name)) == 0 &&
+		strcmp(NameStr(old->data.plugin), NameStr(new->data.plugin)) == 0 &&
+		old->data.database == new->data.database &&
+		old->data.two_phase == new->data.two_phase &&
+		slot_two_phase_at(old) == slot_two_phase_at(new) &&
+		slot_has_failover(old) == slot_has_failover(new);
+}
+
+static void
+observe_slots(Pulse *pulse)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	List	   *slots = slots_copy();
+	ListCell   *old_cell;
+	ListCell   *cell;
+
+	MemoryContextSwitchTo(caller);
+	foreach(cell, slots)
+	{
+		ReplicationSlot *slot = lfirst(cell);
+
+		if (slot->data.persistency != RS_PERSISTENT || !slot_is_usable(slot))
+		{
+			slots = foreach_delete_current(slots, cell);
+			pfree(slot);
+		}
+	}
+
+	if (list_length(slots) != list_length(old_slots))
+		pulse->slot_changes++;
+	forboth(old_cell, old_slots, cell, slots)
+	{
+		const ReplicationSlot *old = lfirst(old_cell);
+		const ReplicationSlot *new = lfirst(cell);
+
+		if (!is_same_slot(old, new) || new->data.confirmed_flush < old->data.confirmed_flush)
+			pulse->slot_changes++;
+		else if (new->data.confirmed_flush > old->data.confirmed_flush && !slot_is_keeper(new))
+			pulse->slot_progress++;
+	}
+	list_free_deep(old_slots);
+	old_slots = slots;
+}
+
+/* Brings the launcher's one Pulse up to date. */
+void
+pulse_take(Pulse *pulse)
+{
+	observe_wal(pulse);
+	observe_slots(pulse);
+}

@@ -1,0 +1,22 @@
+/*
+ * pulse.h
+ *	  What the launcher can see of the cluster without entering a database.
+ */
+#ifndef SLOTCTL_PULSE_H
+#define SLOTCTL_PULSE_H
+
+#include "access/xlogdefs.h"
+
+/* Counters that only grow; the launcher compares them with earlier values. */
+typedef struct Pulse
+{
+	uint64		activity;		/* others began or ended transactions */
+	XLogRecPtr	active_lsn;		/* the end of WAL when that was last seen */
+	uint64		written;		/* bytes of WAL that count toward mark_distance */
+	uint64		slot_changes;	/* a slot was made, dropped, altered or moved back */
+	uint64		slot_progress;	/* a slot moved forward */
+} Pulse;
+
+extern void pulse_take(Pulse *pulse);
+
+#endif							/* SLOTCTL_PULSE_H */

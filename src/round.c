@@ -1,0 +1,106 @@
+/*
+ * round.c
+ *	  One visit of a worker to a database.
+ *
+ * The worker exits after each round, so that the database can be dropped or
+ * used as a template.  It uses no SQL and evaluates no expression, and so runs
+ * no code that a user can define.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+
+#include "attempt.h"
+#include "compat.h"
+#include "doorbell.h"
+#include "follow.h"
+#include "history.h"
+#include "keeper.h"
+#include "lead.h"
+#include "round.h"
+#include "shared.h"
+
+StaticAssertDecl(sizeof(RoundOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
+
+/* These override whatever is set for the database or the cluster. */
+static const char *const fixed_settings[][2] = {
+	{"search_path", "pg_catalog"},
+	{"synchronous_commit", "local"},
+	{"default_transaction_isolation", "read committed"},
+	{"default_transaction_read_only", "off"},
+	{"lock_timeout", "1s"},
+	{"transaction_timeout", "0"},
+};
+
+static void
+do_round(const RoundOrder *order, RoundResult *result)
+{
+	bool		in_recovery = RecoveryInProgress();
+
+	StartTransactionCommand();
+	if (!keeper_lock_database(MyDatabaseId))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("the database is being dropped or moved"));
+	result->enabled = history_lock() && history_is_enabled();
+
+	if (!result->enabled)
+	{
+		bool		was_kept = keeper_drop();
+
+		follow_stop(in_recovery);
+		if (!in_recovery && (was_kept || order->was_enabled))
+			doorbell_ring();
+		result->has_led = !in_recovery;
+	}
+	else if (in_recovery)
+		follow_round(result);
+	else
+	{
+		follow_take_over();
+		result->has_led = true;
+		lead_round(order->mark, order->active_lsn, result);
+	}
+	CommitTransactionCommand();
+}
+
+void
+slotctl_worker_main(Datum argument)
+{
+	RoundOrder	order;
+	RoundResult *result;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
+	result = shared_seat(order.seat);
+
+	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+	{
+		if (GetConfigOption(fixed_settings[i][0], true, false) != NULL)
+			SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	}
+
+	/* The launcher logs a problem once, however often it recurs. */
+	PG_TRY();
+	{
+		do_round(&order, result);
+		result->succeeded = true;
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(TopMemoryContext);
+		strlcpy(result->problem, error_as_sentences(CopyErrorData()), sizeof(result->problem));
+		FlushErrorState();
+
+		/* Before the abort gives up the lock on the database. */
+		place_release();
+		AbortOutOfAnyTransaction();
+	}
+	PG_END_TRY();
+}

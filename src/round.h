@@ -1,0 +1,22 @@
+/*
+ * round.h
+ *	  One visit of a worker to a database.
+ */
+#ifndef SLOTCTL_ROUND_H
+#define SLOTCTL_ROUND_H
+
+#include "access/xlogdefs.h"
+
+/* What the launcher asks for.  It travels in bgw_extra. */
+typedef struct RoundOrder
+{
+	Oid			database;
+	int			seat;			/* where to leave the result */
+	bool		mark;			/* write one even if no slot calls for it */
+	XLogRecPtr	active_lsn;		/* slots' progress counts up to here */
+	bool		was_enabled;	/* did the last round find history on? */
+} RoundOrder;
+
+extern PGDLLEXPORT void slotctl_worker_main(Datum argument);
+
+#endif							/* SLOTCTL_ROUND_H */
