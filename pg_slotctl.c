@@ -1,0 +1,139 @@
+/*
+ * pg_slotctl.c
+ *	  Exact logical replication slots in the past and across failover.
+ *
+ * This file loads the module and defines its settings; the rest is in src/.
+ * The words used throughout:
+ *
+ * position	 A cut in commit order.  A transaction is after a position if its
+ *			 commit record starts at or after that LSN.
+ * range	 The transactions after one position and not after another.
+ * exact	 What an ordinary slot that existed all along would have given.
+ * mark		 A running-transactions record, and its row in txn_lsn_time.
+ * keeper	 The slot that holds WAL and catalog rows for a database's past.
+ * floor	 The oldest mark, and the oldest xmin, that the keeper holds.
+ * window	 The positions that the marks and the keeper can serve.
+ * round	 One visit of a worker to a database.
+ * carried	 A slot whose state the marks bring to standbys, which keep a copy.
+ * fork		 Where a promoted standby left its primary's timeline.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "postmaster/bgworker.h"
+#include "replication/output_plugin.h"
+
+#include "src/compat.h"
+#include "src/gate.h"
+#include "src/keeper.h"
+#include "src/launcher.h"
+#include "src/range_channel.h"
+#include "src/settings.h"
+#include "src/shared.h"
+#include "src/slot_array.h"
+#include "src/slot_filter.h"
+#include "src/standbys.h"
+
+PG_MODULE_MAGIC;
+
+int			slotctl_history_retention = 60 * 60;
+int			slotctl_history_max_size = 4 * 1024;
+int			slotctl_mark_interval = 10 * 1000;
+int			slotctl_mark_distance = 16 * 1024;
+int			slotctl_time_map_retention = 30 * 24 * 60 * 60;
+char	   *slotctl_synchronize_slot_names;
+char	   *slotctl_standby_slot_names;
+int			slotctl_standby_slots_min_confirmed = -1;
+int			slotctl_on_diverged_consumer = DIVERGED_ERROR;
+int			slotctl_max_parallel_decoders = 2;
+
+static const struct config_enum_entry diverged_actions[] = {
+	{"error", DIVERGED_ERROR, false},
+	{"warning", DIVERGED_WARNING, false},
+	{NULL, 0, false}
+};
+
+/* The variable's initial value is the default. */
+static void
+define_integer(const char *name, const char *description, int *variable, int min, int unit)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, INT_MAX,
+							PGC_SIGHUP, unit, NULL, NULL, NULL);
+}
+
+static void
+define_settings(void)
+{
+	define_integer("slotctl.history_retention", "How far back positions stay usable.",
+				   &slotctl_history_retention, 0, GUC_UNIT_S);
+	define_integer("slotctl.history_max_size", "The most WAL that is held for history.",
+				   &slotctl_history_max_size, 1, GUC_UNIT_MB);
+	define_integer("slotctl.mark_interval", "The longest time between marks while others write.",
+				   &slotctl_mark_interval, 10, GUC_UNIT_MS);
+	define_integer("slotctl.mark_distance", "The most WAL between marks.",
+				   &slotctl_mark_distance, 16, GUC_UNIT_KB);
+	define_integer("slotctl.time_map_retention", "How long marks outlive the window.",
+				   &slotctl_time_map_retention, 0, GUC_UNIT_S);
+	define_integer("slotctl.standby_slots_min_confirmed",
+				   "How many of standby_slot_names must have flushed a commit; -1 for all.",
+				   &slotctl_standby_slots_min_confirmed, -1, 0);
+
+	DefineCustomStringVariable("slotctl.synchronize_slot_names",
+							   "Which slots standbys keep copies of.", NULL,
+							   &slotctl_synchronize_slot_names, "name_like:%",
+							   PGC_SIGHUP, GUC_LIST_INPUT, slot_filter_check, NULL, NULL);
+	DefineCustomStringVariable("slotctl.standby_slot_names",
+							   "Physical slots that must have flushed a commit before consumers get it.",
+							   NULL, &slotctl_standby_slot_names, "",
+							   PGC_SIGHUP, GUC_LIST_INPUT, standbys_check_names, NULL, NULL);
+	DefineCustomEnumVariable("slotctl.on_diverged_consumer",
+							 "What a consumer gets that starts past the fork after a promotion.",
+							 NULL, &slotctl_on_diverged_consumer, DIVERGED_ERROR, diverged_actions,
+							 PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("slotctl.max_parallel_decoders",
+							"How many workers may decode one range.", NULL,
+							&slotctl_max_parallel_decoders, slotctl_max_parallel_decoders,
+							1, MAX_DECODERS, PGC_USERSET, 0, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("slotctl");
+}
+
+static void
+warn_of_abandoned_keeper(void)
+{
+	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+
+	if (keeper != NULL && slot_is_usable(keeper))
+		ereport(WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("replication slot \"%s\" holds WAL without limit", NameStr(keeper->data.name)),
+				errdetail("pg_slotctl is no longer preloaded, so nothing moves it."),
+				errhint("Add pg_slotctl to shared_preload_libraries and restart, or run slotctl.disable_history()."));
+}
+
+void
+_PG_init(void)
+{
+	define_settings();
+	if (!process_shared_preload_libraries_in_progress)
+	{
+		if (OidIsValid(MyDatabaseId) && MyBgworkerEntry == NULL)
+			warn_of_abandoned_keeper();
+		return;
+	}
+
+	shared_install();
+	gate_install();
+	if (wal_level >= WAL_LEVEL_LOGICAL && max_replication_slots > 0 && !IsBinaryUpgrade)
+		launcher_install();
+}
+
+/* Our own slots name this library as their plugin, but are not for reading. */
+void
+_PG_output_plugin_init(OutputPluginCallbacks *callbacks)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot decode with plugin \"%s\"", OWN_PLUGIN),
+			errdetail("That name only marks the slots that hold history."),
+			errhint("Use slotctl.decode() or slotctl.create_slot() with another plugin."));
+}

@@ -1,0 +1,258 @@
+/*
+ * read_funcs.c
+ *	  get_changes(), peek_changes() and their binary forms.
+ *
+ * From the slot's own position, the server's functions do the reading.  From
+ * another, it is a range read with the slot's plugin and flags; the slot is
+ * held meanwhile, and moves only once all rows are in hand.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "plugin_rows.h"
+#include "position.h"
+#include "publications.h"
+#include "rights.h"
+#include "seek.h"
+#include "shared.h"
+#include "slot_array.h"
+#include "standbys.h"
+#include "timemap.h"
+#include "wal.h"
+
+#define STANDBY_PATIENCE_MS 1000
+
+enum
+{
+	ARG_SLOT_NAME,
+	ARG_UPTO_LSN,
+	ARG_UPTO_NCHANGES,
+	ARG_OPTIONS
+};
+
+PG_FUNCTION_INFO_V1(slotctl_get_changes);
+PG_FUNCTION_INFO_V1(slotctl_peek_changes);
+PG_FUNCTION_INFO_V1(slotctl_get_binary_changes);
+PG_FUNCTION_INFO_V1(slotctl_peek_binary_changes);
+
+/* Takes our own option out of the list.  False if there is none. */
+static bool
+take_restart_option(List **options, PositionArg *restart)
+{
+	List	   *others = NIL;
+	bool		found = false;
+
+	for (int i = 0; i < list_length(*options); i += 2)
+	{
+		char	   *name = list_nth(*options, i);
+		char	   *value = list_nth(*options, i + 1);
+		bool		is_time = strcmp(name, "restart-time") == 0;
+
+		if (!is_time && strcmp(name, "restart-lsn") != 0)
+		{
+			others = lappend(lappend(others, name), value);
+			continue;
+		}
+		*restart = position_parse(value);
+		if (found || restart->is_time != is_time)
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					found ? errmsg("more than one place to restart at is given") :
+					errmsg("invalid value for option \"%s\": \"%s\"", name, value),
+					errhint("Give either an LSN as restart-lsn or a time as restart-time."));
+		found = true;
+	}
+	*options = others;
+	return found;
+}
+
+/* The position asked for if it can be exact, else the first after it that can. */
+static XLogRecPtr
+exact_start(PositionArg restart, const ReplicationSlot *slot)
+{
+	bool		time_is_lost = restart.is_time && restart.time <= GetCurrentTimestamp() &&
+		XLogRecPtrIsInvalid(time_lower_bound(restart.time));
+	XLogRecPtr	wanted = time_is_lost ? wal_oldest() : position_start(restart);
+	XLogRecPtr	start = reach_first_position(wanted, wal_now());
+
+	if (slot_is_usable(slot) && slot->data.confirmed_flush >= wanted &&
+		(XLogRecPtrIsInvalid(start) || slot->data.confirmed_flush < start))
+		start = slot->data.confirmed_flush;
+
+	/* With none at all, the range gives the refusal. */
+	if (XLogRecPtrIsInvalid(start))
+		return wanted;
+
+	if (start > wanted || time_is_lost)
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("starting at %X/%X, the first position that can be exact",
+					   LSN_FORMAT_ARGS(start)),
+				restart.is_time ?
+				errdetail("Transactions that committed from %s up to there are left out.",
+						  timestamptz_to_str(restart.time)) :
+				errdetail("Transactions that committed from %X/%X up to there are left out.",
+						  LSN_FORMAT_ARGS(wanted)));
+	return start;
+}
+
+/*
+ * Where to stop so that only records which the standbys have flushed are read.
+ * They get a moment to catch up; what they have not is left for the next call.
+ */
+static XLogRecPtr
+end_for_standbys(XLogRecPtr start, XLogRecPtr end)
+{
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STANDBY_PATIENCE_MS);
+	XLogRecPtr	now = wal_now();
+	XLogRecPtr	whole = start;
+	XLogReaderState *reader;
+	XLogRecPtr	flushed;
+	int			delay_ms = 1;
+
+	while ((flushed = standbys_flushed()) < now && GetCurrentTimestamp() < deadline)
+		standbys_pause(&delay_ms);
+	if (flushed >= now)
+		return end;
+
+	/* A standby can stop inside a record. */
+	reader = wal_open(start, Min(end, flushed));
+	while (wal_next(reader) && reader->EndRecPtr <= flushed)
+		whole = reader->EndRecPtr;
+	wal_close(reader);
+	if (whole < end)
+		standbys_report_wait(NOTICE, now);
+	return Min(whole, end);
+}
+
+static void
+read_range(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const SlotState state = slot_state_of(MyReplicationSlot);
+	Datum		values[PLUGIN_ROW_COLUMNS];
+	bool		nulls[PLUGIN_ROW_COLUMNS] = {0};
+	Target		target = {.position = request->end};
+	const char *refusal = NULL;
+	RangeReader *reader;
+
+	request->plugin = NameStr(state.plugin);
+	request->two_phase_at = state.two_phase ? request->start : InvalidXLogRecPtr;
+	publications_check(request->plugin, request->start);
+
+	InitMaterializedSRF(fcinfo, 0);
+	reader = plugin_rows_open(request);
+	while (plugin_rows_next(reader, values))
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	if (request->max_rows != 0)
+		target.position = Min(target.position, range_reached(reader));
+	range_close(reader);
+
+	if (consume)
+		refusal = seek_acquired(target.position, request->start, false);
+	if (refusal != NULL)
+		reach_refuse(&target, refusal);
+}
+
+static Datum
+read_from_slot(FunctionCallInfo fcinfo, const PluginRequest *request, PGFunction server_function)
+{
+	Datum	   *options = palloc(list_length(request->options) * sizeof(Datum));
+	ListCell   *cell;
+
+	foreach(cell, request->options)
+		options[foreach_current_index(cell)] = CStringGetTextDatum(lfirst(cell));
+	fcinfo->args[ARG_OPTIONS].value =
+		PointerGetDatum(construct_array(options, list_length(request->options), TEXTOID, -1,
+										false, TYPALIGN_INT));
+	fcinfo->args[ARG_UPTO_LSN] = (NullableDatum) {.value = LSNGetDatum(request->end)};
+	return server_function(fcinfo);
+}
+
+/* Fills in the request's range.  True if it has been read, or is empty. */
+static bool
+read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
+{
+	const ReplicationSlot *slot = slot_copy_acquired();
+	PositionArg restart;
+	bool		restarts = take_restart_option(&request->options, &restart);
+	XLogRecPtr	upto = PG_ARGISNULL(ARG_UPTO_LSN) ? InvalidXLogRecPtr : PG_GETARG_LSN(ARG_UPTO_LSN);
+
+	if (!restarts && !slot_is_usable(slot))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot read replication slot \"%s\", which has been invalidated",
+					   NameStr(slot->data.name)),
+				errhint("slotctl.seek_slot() revives it if its position can still be proven."));
+
+	request->start = restarts ? exact_start(restart, slot) : slot->data.confirmed_flush;
+	request->end = Min(wal_now(), XLogRecPtrIsInvalid(upto) ? PG_UINT64_MAX : upto);
+	request->end = Max(request->start, end_for_standbys(request->start, request->end));
+
+	if (request->start != slot->data.confirmed_flush || !slot_is_usable(slot))
+		read_range(fcinfo, request, consume);
+	else if (request->end == request->start)
+		InitMaterializedSRF(fcinfo, 0);
+	else
+		return false;
+	return true;
+}
+
+static Datum
+read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction server_function)
+{
+	PluginRequest request = {.binary = binary};
+
+	require_replication();
+	require_decoding();
+	require_argument(fcinfo, ARG_SLOT_NAME, "slot_name");
+	require_argument(fcinfo, ARG_OPTIONS, "options");
+	request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
+	request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
+	shared_wait_for_takeover();
+
+	place_acquire(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)));
+	PG_TRY();
+	{
+		if (!read_unless_slot_can(fcinfo, &request, consume))
+		{
+			place_release();
+			(void) read_from_slot(fcinfo, &request, server_function);
+		}
+	}
+	PG_FINALLY();
+	{
+		place_release();
+	}
+	PG_END_TRY();
+	return (Datum) 0;
+}
+
+Datum
+slotctl_get_changes(PG_FUNCTION_ARGS)
+{
+	return read_changes(fcinfo, true, false, pg_logical_slot_get_changes);
+}
+
+Datum
+slotctl_peek_changes(PG_FUNCTION_ARGS)
+{
+	return read_changes(fcinfo, false, false, pg_logical_slot_peek_changes);
+}
+
+Datum
+slotctl_get_binary_changes(PG_FUNCTION_ARGS)
+{
+	return read_changes(fcinfo, true, true, pg_logical_slot_get_binary_changes);
+}
+
+Datum
+slotctl_peek_binary_changes(PG_FUNCTION_ARGS)
+{
+	return read_changes(fcinfo, false, true, pg_logical_slot_peek_binary_changes);
+}
