@@ -236,5 +236,67 @@ BEGIN
 END
 $do$;
 
+--
+-- Changes and undo
+--
+
+CREATE FUNCTION changes_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'slotctl_changes_support' LANGUAGE C STRICT;
+COMMENT ON FUNCTION changes_support IS 'internal: lets changes() stream, and build only the columns that are used';
+
+-- src/change_query.h depends on the order of the columns.
+DO $do$
+DECLARE
+    f record;
+BEGIN
+    FOR f IN SELECT *
+             FROM unnest(ARRAY['pg_lsn', 'timestamptz', 'text']) AS start_type,
+                  unnest(ARRAY['pg_lsn', 'timestamptz', 'text']) AS end_type LOOP
+        EXECUTE format($$
+            CREATE FUNCTION changes(start_at %1$s, end_at %2$s %3$s, tables text[] DEFAULT NULL)
+            RETURNS TABLE (commit_lsn pg_lsn, commit_time timestamptz, xid xid, change_no bigint,
+                           lsn pg_lsn, schema_name text, table_name text, op text,
+                           old_row jsonb, new_row jsonb, redo_sql text, undo_sql text, note text)
+            AS 'MODULE_PATHNAME', 'slotctl_changes' LANGUAGE C
+            PARALLEL RESTRICTED ROWS 10000 SUPPORT changes_support;
+            COMMENT ON FUNCTION changes(%1$s, %2$s, text[])
+            IS 'the changes of a past range, as JSON and as SQL';
+
+            CREATE FUNCTION undo(start_at %1$s, end_at %2$s %3$s,
+                                 tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL)
+            RETURNS SETOF text
+            AS 'MODULE_PATHNAME', 'slotctl_undo' LANGUAGE C;
+            COMMENT ON FUNCTION undo(%1$s, %2$s, text[], xid[])
+            IS 'a script that takes back the changes of a past range';
+
+            CREATE FUNCTION flashback(start_at %1$s, end_at %2$s %3$s,
+                                      tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL)
+            RETURNS bigint
+            AS 'MODULE_PATHNAME', 'slotctl_flashback' LANGUAGE C;
+            COMMENT ON FUNCTION flashback(%1$s, %2$s, text[], xid[])
+            IS 'takes back the changes of a past range, and returns their number';
+        $$, f.start_type, f.end_type, CASE f.end_type WHEN 'text' THEN 'DEFAULT NULL' END);
+    END LOOP;
+END
+$do$;
+
+CREATE FUNCTION change_log_handler() RETURNS fdw_handler
+AS 'MODULE_PATHNAME', 'slotctl_change_log_handler' LANGUAGE C STRICT;
+COMMENT ON FUNCTION change_log_handler IS 'internal: scans change_log';
+
+CREATE FOREIGN DATA WRAPPER pg_slotctl HANDLER change_log_handler;
+COMMENT ON FOREIGN DATA WRAPPER pg_slotctl IS 'internal: serves slotctl.change_log';
+
+CREATE SERVER pg_slotctl FOREIGN DATA WRAPPER pg_slotctl;
+COMMENT ON SERVER pg_slotctl IS 'internal: serves slotctl.change_log';
+
+CREATE FOREIGN TABLE change_log (
+    commit_lsn pg_lsn, commit_time timestamptz, xid xid, change_no bigint,
+    lsn pg_lsn, schema_name text, table_name text, op text,
+    old_row jsonb, new_row jsonb, redo_sql text, undo_sql text, note text
+) SERVER pg_slotctl;
+COMMENT ON FOREIGN TABLE change_log IS 'every change in the window, as JSON and as SQL';
+GRANT SELECT ON change_log TO PUBLIC;
+
 -- Has the launcher start history when this transaction commits.
 SELECT enable_history();

@@ -1,0 +1,506 @@
+/*
+ * statement.c
+ *	  SQL that inserts, updates or deletes exactly one row.
+ *
+ * A statement names its table with ONLY, and finds its row by the key or else
+ * by picking one ctid.  Where the values at hand cannot tell which of several
+ * rows is meant, it fails when it runs.  Names are quoted and values are
+ * literals, so neither can turn into SQL, and no literal spans lines.
+ *
+ * A statement can also be packed, and unpacked against the table as it is
+ * today.  Columns are then known by number, which outlives renaming.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "statement.h"
+
+/* Saves measuring a constant string for every row. */
+#define append_constant(out, string) \
+	appendBinaryStringInfo(out, string, sizeof(string) - 1)
+
+/* Precedes each value of a packed statement. */
+typedef struct PackedValue
+{
+	int16		column;
+	bool		is_match;
+	Oid			type;
+	int32		length;			/* -1 for null */
+} PackedValue;
+
+/* A statement that mentions no column yet. */
+Statement *
+statement_create(StatementKind kind, const TableShape *table)
+{
+	Statement  *statement = palloc(sizeof(Statement));
+
+	statement->kind = kind;
+	statement->table = table;
+	statement->match = palloc0(2 * table->ncolumns * sizeof(ValueText *));
+	statement->assign = statement->match + table->ncolumns;
+	statement->matches_all = false;
+	return statement;
+}
+
+/*
+ * Write a string constant that means the same whatever
+ * standard_conforming_strings and backslash_quote are.
+ */
+void
+literal_write(StringInfo out, const char *data, int length)
+{
+	/* The letter that stands for a byte after a backslash, or after a quote. */
+	static const char escapes[256] = {
+		['\''] = '\'', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r'
+	};
+	int			nescapes = 0;
+	char	   *next;
+
+	for (int i = 0; i < length; i++)
+		nescapes += escapes[(unsigned char) data[i]] != '\0';
+
+	enlargeStringInfo(out, Min((Size) length + nescapes + 3, MaxAllocSize));
+	next = out->data + out->len;
+
+	if (nescapes == 0)
+	{
+		*next++ = '\'';
+		memcpy(next, data, length);
+		next += length;
+	}
+	else
+	{
+		if (memchr(data, '\\', length) || memchr(data, '\n', length) ||
+			memchr(data, '\r', length))
+			*next++ = 'E';
+		*next++ = '\'';
+		for (int i = 0; i < length; i++)
+		{
+			char		escape = escapes[(unsigned char) data[i]];
+
+			if (escape != '\0')
+				*next++ = escape == '\'' ? '\'' : '\\';
+			*next++ = escape != '\0' ? escape : data[i];
+		}
+	}
+	*next++ = '\'';
+	*next = '\0';
+	out->len = next - out->data;
+}
+
+static inline void
+write_name(StringInfo out, const Column *column)
+{
+	appendBinaryStringInfo(out, column->sql_name, column->sql_name_length);
+}
+
+/* Write a value where its type follows from the context. */
+static void
+write_value(StringInfo out, const Column *column, const ValueText *value,
+			StatementParameters *parameters)
+{
+	if (parameters != NULL)
+	{
+		parameters->columns[parameters->count] = column;
+		parameters->values[parameters->count] = value;
+		appendStringInfo(out, "$%d", ++parameters->count);
+		return;
+	}
+
+	if (value->data == NULL)
+	{
+		append_constant(out, "NULL");
+		return;
+	}
+
+	switch (column->type.oid)
+	{
+		case BOOLOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+			appendBinaryStringInfo(out, value->data, value->length);
+			break;
+		case XMLOID:
+			/* A plain literal would be read according to xmloption. */
+			append_constant(out, "XMLPARSE(CONTENT ");
+			literal_write(out, value->data, value->length);
+			appendStringInfoChar(out, ')');
+			break;
+		default:
+			literal_write(out, value->data, value->length);
+			break;
+	}
+}
+
+static bool
+is_zero(const ValueText *value)
+{
+	return (value->length == 1 && value->data[0] == '0') ||
+		(value->length == 2 && memcmp(value->data, "-0", 2) == 0);
+}
+
+/* Write a condition that holds for this value and for no other. */
+static void
+write_exact_condition(StringInfo out, const Column *column, const ValueText *value,
+					  StatementParameters *parameters)
+{
+	Comparison	comparison = column->comparison;
+
+	write_name(out, column);
+	if (value->data == NULL)
+	{
+		/* IS NULL also holds for a composite whose fields all are. */
+		appendStringInfoString(out, column->type.is_composite ? "::text IS NULL" : " IS NULL");
+		return;
+	}
+
+	if (comparison == COMPARE_FLOAT)
+		comparison = is_zero(value) ? COMPARE_TEXT : COMPARE_EQUAL;
+
+	if (comparison == COMPARE_EQUAL)
+	{
+		append_constant(out, " = ");
+		write_value(out, column, value, parameters);
+		return;
+	}
+
+	append_constant(out, "::text = ");
+	if (comparison == COMPARE_TEXT && parameters == NULL)
+		literal_write(out, value->data, value->length);
+	else
+	{
+		write_value(out, column, value, parameters);
+		appendStringInfo(out, "::%s::text", column->sql_type);
+	}
+	if (column->loose_collation)
+		append_constant(out, " COLLATE \"C\"");
+}
+
+/* Write a condition on a column of the key that its index can serve. */
+static void
+write_key_condition(StringInfo out, const Column *column, const ValueText *value,
+					StatementParameters *parameters)
+{
+	if (column->comparison == COMPARE_EQUAL || column->key_operator == NULL ||
+		value->data == NULL)
+	{
+		write_exact_condition(out, column, value, parameters);
+		return;
+	}
+
+	write_name(out, column);
+	if (column->is_domain)
+		appendStringInfo(out, "::%s", column->sql_type);
+	appendStringInfo(out, " %s ", column->key_operator);
+	write_value(out, column, value, parameters);
+	appendStringInfo(out, "::%s", column->sql_type);
+}
+
+static bool
+matches_key(const Statement *statement)
+{
+	const TableShape *table = statement->table;
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (table->columns[i].in_key && statement->match[i] == NULL)
+			return false;
+	}
+	return table->has_key;
+}
+
+static void
+write_where(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	const TableShape *table = statement->table;
+	bool		by_key = matches_key(statement);
+	const char *separator = " WHERE ";
+
+	if (!by_key)
+		appendStringInfo(out, " WHERE ctid = (SELECT ctid FROM ONLY %s", table->sql_name);
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const Column *column = &table->columns[i];
+
+		if (statement->match[i] == NULL)
+			continue;
+
+		appendStringInfoString(out, separator);
+		separator = " AND ";
+		if (by_key && column->in_key)
+			write_key_condition(out, column, statement->match[i], parameters);
+		else
+			write_exact_condition(out, column, statement->match[i], parameters);
+	}
+
+	/* With no LIMIT, a second matching row is an error. */
+	if (!by_key)
+		appendStringInfoString(out, statement->matches_all ? " LIMIT 1)" : ")");
+}
+
+static inline bool
+is_insertable(const Column *column)
+{
+	return !column->is_dropped && !column->is_generated;
+}
+
+/*
+ * Write an INSERT up to its values, for the assigned columns or for all.
+ * Returns false, having written just the table, if there is no such column.
+ */
+static bool
+write_insert_head(StringInfo out, const Statement *statement, bool all)
+{
+	const TableShape *table = statement->table;
+	bool		overriding = false;
+	bool		any = false;
+
+	append_constant(out, "INSERT INTO ");
+	appendStringInfoString(out, table->sql_name);
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const Column *column = &table->columns[i];
+
+		if (!is_insertable(column) || (!all && statement->assign[i] == NULL))
+			continue;
+		appendBinaryStringInfo(out, any ? ", " : " (", 2);
+		write_name(out, column);
+		overriding |= column->is_identity;
+		any = true;
+	}
+
+	if (any)
+		appendStringInfoCharMacro(out, ')');
+	if (overriding)
+		append_constant(out, " OVERRIDING SYSTEM VALUE");
+	return any;
+}
+
+static void
+write_insert(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	const TableShape *table = statement->table;
+	bool		any = false;
+
+	if (!write_insert_head(out, statement, false))
+	{
+		append_constant(out, " DEFAULT VALUES");
+		return;
+	}
+
+	append_constant(out, " VALUES (");
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (statement->assign[i] == NULL || !is_insertable(&table->columns[i]))
+			continue;
+		if (any)
+			append_constant(out, ", ");
+		write_value(out, &table->columns[i], statement->assign[i], parameters);
+		any = true;
+	}
+	appendStringInfoCharMacro(out, ')');
+}
+
+static void
+write_delete(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	append_constant(out, "DELETE FROM ONLY ");
+	appendStringInfoString(out, statement->table->sql_name);
+	write_where(out, statement, parameters);
+}
+
+/* Update a row by deleting it and inserting it again. */
+static void
+write_replacement(StringInfo out, const Statement *statement,
+				  StatementParameters *parameters)
+{
+	const TableShape *table = statement->table;
+	const char *separator = " ";
+
+	append_constant(out, "WITH gone AS (");
+	write_delete(out, statement, parameters);
+	append_constant(out, " RETURNING *) ");
+	(void) write_insert_head(out, statement, true);
+	append_constant(out, " SELECT");
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const Column *column = &table->columns[i];
+
+		if (!is_insertable(column))
+			continue;
+		appendStringInfoString(out, separator);
+		separator = ", ";
+		if (statement->assign[i] != NULL)
+			write_value(out, column, statement->assign[i], parameters);
+		else
+			write_name(out, column);
+	}
+	append_constant(out, " FROM gone");
+}
+
+/*
+ * A column that SET can name.  NULL if there is none, or if the statement
+ * assigns to an identity column, which only INSERT can override.
+ */
+static const Column *
+settable_column(const Statement *statement)
+{
+	const Column *result = NULL;
+
+	for (int i = 0; i < statement->table->ncolumns; i++)
+	{
+		const Column *column = &statement->table->columns[i];
+
+		if (column->is_identity && statement->assign[i] != NULL)
+			return NULL;
+		if (result == NULL && is_insertable(column) && !column->is_identity)
+			result = column;
+	}
+	return result;
+}
+
+static void
+write_update(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	const TableShape *table = statement->table;
+	const Column *settable = settable_column(statement);
+	bool		any = false;
+
+	if (settable == NULL)
+	{
+		write_replacement(out, statement, parameters);
+		return;
+	}
+
+	append_constant(out, "UPDATE ONLY ");
+	appendStringInfoString(out, table->sql_name);
+	append_constant(out, " SET ");
+
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		const Column *column = &table->columns[i];
+
+		if (statement->assign[i] == NULL || !is_insertable(column))
+			continue;
+		if (any)
+			append_constant(out, ", ");
+		write_name(out, column);
+		append_constant(out, " = ");
+		write_value(out, column, statement->assign[i], parameters);
+		any = true;
+	}
+
+	if (!any)
+		appendStringInfo(out, "%s = %s", settable->sql_name, settable->sql_name);
+	write_where(out, statement, parameters);
+}
+
+/* Append a statement's SQL: with literals, or with parameters if given room. */
+void
+statement_write(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	switch (statement->kind)
+	{
+		case STATEMENT_INSERT:
+			write_insert(out, statement, parameters);
+			break;
+		case STATEMENT_UPDATE:
+			write_update(out, statement, parameters);
+			break;
+		case STATEMENT_DELETE:
+			write_delete(out, statement, parameters);
+			break;
+	}
+	appendStringInfoCharMacro(out, ';');
+}
+
+static void
+pack_values(StringInfo out, const TableShape *table, const ValueText **values, bool is_match)
+{
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		PackedValue packed;
+
+		if (values[i] == NULL)
+			continue;
+
+		memset(&packed, 0, sizeof(packed));
+		packed.column = i;
+		packed.is_match = is_match;
+		packed.type = table->columns[i].type.oid;
+		packed.length = values[i]->data != NULL ? values[i]->length : -1;
+		appendBinaryStringInfo(out, (char *) &packed, sizeof(packed));
+		if (packed.length > 0)
+			appendBinaryStringInfo(out, values[i]->data, packed.length);
+	}
+}
+
+/* Append a statement in a form that statement_unpack() reads. */
+void
+statement_pack(StringInfo out, const Statement *statement)
+{
+	appendStringInfoCharMacro(out, statement->kind);
+	appendStringInfoCharMacro(out, statement->matches_all);
+	pack_values(out, statement->table, statement->match, true);
+	pack_values(out, statement->table, statement->assign, false);
+}
+
+/*
+ * Read a packed statement, which fills the rest of "in", for its table as it
+ * is today.  Values point into the buffer.  Those of columns dropped since are
+ * left out.
+ */
+Statement *
+statement_unpack(StringInfo in, const TableShape *today)
+{
+	Statement  *statement = statement_create(pq_getmsgbyte(in), today);
+	bool		lost_match = false;
+
+	statement->matches_all = pq_getmsgbyte(in);
+
+	while (in->cursor < in->len)
+	{
+		PackedValue packed;
+		const Column *column;
+		ValueText  *value = palloc0(sizeof(ValueText));
+
+		pq_copymsgbytes(in, (char *) &packed, sizeof(packed));
+		if (packed.length >= 0)
+			*value = (ValueText) {pq_getmsgbytes(in, packed.length), packed.length};
+
+		if (packed.column >= today->ncolumns)
+			elog(ERROR, "table %s has no column %d", today->sql_name, packed.column + 1);
+		column = &today->columns[packed.column];
+
+		if (column->is_dropped)
+			lost_match |= packed.is_match;
+		else if (packed.type != column->type.oid &&
+				 !IsBinaryCoercible(packed.type, column->type.oid))
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot undo changes to table %s", today->sql_name),
+					errdetail("Column %s has been given another type since.", column->sql_name),
+					errhint("slotctl.changes() shows the old values."));
+		else if (packed.is_match)
+			statement->match[packed.column] = value;
+		else
+			statement->assign[packed.column] = value;
+	}
+
+	if (lost_match && !statement->matches_all && !matches_key(statement))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot undo changes to table %s", today->sql_name),
+				errdetail("A column that tells its rows apart has been dropped since."),
+				errhint("slotctl.changes() shows the old values."));
+	return statement;
+}

@@ -1,0 +1,45 @@
+/*
+ * statement.h
+ *	  SQL that inserts, updates or deletes exactly one row.
+ */
+#ifndef SLOTCTL_STATEMENT_H
+#define SLOTCTL_STATEMENT_H
+
+#include "lib/stringinfo.h"
+
+#include "table_shape.h"
+
+typedef enum StatementKind
+{
+	STATEMENT_INSERT,
+	STATEMENT_UPDATE,
+	STATEMENT_DELETE
+} StatementKind;
+
+/* The arrays have an element for each column, NULL where it plays no part. */
+typedef struct Statement
+{
+	StatementKind kind;
+	const TableShape *table;
+	const ValueText **match;	/* the values that the row must have */
+	const ValueText **assign;	/* the values that it is to get */
+	bool		matches_all;	/* is one matching row as good as another? */
+} Statement;
+
+/* Receives the values of a statement that is written with $1, $2, ... */
+typedef struct StatementParameters
+{
+	int			count;
+	const Column **columns;		/* room for two for each column */
+	const ValueText **values;
+} StatementParameters;
+
+extern Statement *statement_create(StatementKind kind, const TableShape *table);
+extern void statement_write(StringInfo out, const Statement *statement,
+							StatementParameters *parameters);
+extern void literal_write(StringInfo out, const char *data, int length);
+
+extern void statement_pack(StringInfo out, const Statement *statement);
+extern Statement *statement_unpack(StringInfo in, const TableShape *today);
+
+#endif							/* SLOTCTL_STATEMENT_H */

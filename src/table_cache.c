@@ -1,0 +1,158 @@
+/*
+ * table_cache.c
+ *	  What a decoding worker remembers of the tables that it meets.
+ *
+ * Decoding replays invalidations as it moves through history, so entries go
+ * stale just as the server's own do.  An invalidation only marks an entry,
+ * which may be in use; memory is freed at the next lookup.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "table_cache.h"
+
+static const ChangeQuery *query;
+static pg_tz *zone;
+static MemoryContext cache_context;
+static HTAB *tables;
+static CachedTable *latest;		/* the last one looked up */
+static bool all_stale;
+
+static void
+on_relation_change(Datum argument, Oid relid)
+{
+	CachedTable *table;
+
+	if (!OidIsValid(relid))
+		all_stale = true;
+	else if ((table = hash_search(tables, &relid, HASH_FIND, NULL)) != NULL)
+		table->is_valid = false;
+}
+
+/*
+ * Renaming a schema, a type or a parent table invalidates none of the tables
+ * that depend on the name.  A table's name is also that of its row type.
+ */
+static void
+on_name_change(Datum argument, int cache, uint32 hash)
+{
+	all_stale = true;
+}
+
+static void
+start_afresh(void)
+{
+	HASHCTL		control = {
+		.keysize = sizeof(Oid),
+		.entrysize = sizeof(CachedTable),
+		.hcxt = cache_context
+	};
+
+	MemoryContextReset(cache_context);
+	tables = hash_create("pg_slotctl tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	latest = NULL;
+	all_stale = false;
+}
+
+/* Once in a worker.  The query must last. */
+void
+table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
+{
+	query = change_query;
+	zone = json_zone;
+	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
+										  ALLOCSET_DEFAULT_SIZES);
+	start_afresh();
+
+	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
+}
+
+static bool
+is_listed(List *names, const char *name)
+{
+	ListCell   *cell;
+
+	foreach(cell, names)
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	}
+	return names == NIL;
+}
+
+/* Do the query's conditions on schema_name and table_name allow these? */
+bool
+table_cache_wants_name(const char *schema, const char *table)
+{
+	return is_listed(query->schema_names, schema) && is_listed(query->table_names, table);
+}
+
+static bool
+is_wanted(Relation relation)
+{
+	char		kind = relation->rd_rel->relkind;
+
+	/* A materialized view that is refreshed concurrently logs rows too. */
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		return false;
+	if (query->tables != NULL &&
+		!table_choice_includes(query->tables, RelationGetRelid(relation), NULL))
+		return false;
+	return table_cache_wants_name(query->schema_names == NIL ? "" :
+								  get_namespace_name(RelationGetNamespace(relation)),
+								  RelationGetRelationName(relation));
+}
+
+static void
+fill_entry(CachedTable *table, Relation relation)
+{
+	MemoryContext caller;
+
+	if (table->context != NULL)
+		MemoryContextDelete(table->context);
+	table->context = NULL;
+
+	table->is_valid = true;
+	table->is_wanted = is_wanted(relation);
+	if (!table->is_wanted)
+		return;
+
+	table->context = AllocSetContextCreate(cache_context, "pg_slotctl table", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(table->context);
+	table->shape = table_shape(relation);
+	table->layout = row_json_layout(table->shape, zone);
+	table->row = row_change_create(table->shape);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The entry for a table as of the change in hand, good until the next call. */
+CachedTable *
+table_cache_get(Relation relation)
+{
+	Oid			relid = RelationGetRelid(relation);
+
+	if (unlikely(all_stale))
+		start_afresh();
+
+	if (latest == NULL || latest->relid != relid)
+	{
+		bool		found;
+
+		latest = hash_search(tables, &relid, HASH_ENTER, &found);
+		if (!found)
+			*latest = (CachedTable) {.relid = relid};
+	}
+
+	if (!latest->is_valid)
+		fill_entry(latest, relation);
+	return latest;
+}

@@ -1,0 +1,27 @@
+/*
+ * table_cache.h
+ *	  What a decoding worker remembers of the tables that it meets.
+ */
+#ifndef SLOTCTL_TABLE_CACHE_H
+#define SLOTCTL_TABLE_CACHE_H
+
+#include "change_query.h"
+#include "row_change.h"
+#include "row_json.h"
+
+typedef struct CachedTable
+{
+	Oid			relid;			/* hash key */
+	bool		is_valid;
+	bool		is_wanted;		/* if not, the rest is unset */
+	MemoryContext context;
+	TableShape *shape;
+	JsonLayout *layout;
+	RowChange  *row;
+} CachedTable;
+
+extern void table_cache_init(const ChangeQuery *query, pg_tz *json_zone);
+extern CachedTable *table_cache_get(Relation relation);
+extern bool table_cache_wants_name(const char *schema, const char *table);
+
+#endif							/* SLOTCTL_TABLE_CACHE_H */

@@ -1,0 +1,210 @@
+/*
+ * table_shape.c
+ *	  What must be known of a table to print its rows and write SQL for them.
+ *
+ * This serves a table as it was, under a historic snapshot, and as it is
+ * today.  Either way the search path must be empty, so that names of types
+ * come out qualified.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "table_shape.h"
+
+static Comparison
+choose_comparison(Oid type, int32 typmod)
+{
+	switch (type)
+	{
+		case BITOID:
+		case BOOLOID:
+		case BPCHAROID:
+		case BYTEAOID:
+		case CIDROID:
+		case DATEOID:
+		case INETOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case MACADDROID:
+		case NAMEOID:
+		case OIDOID:
+		case TEXTOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+		case TIMETZOID:
+		case UUIDOID:
+		case VARBITOID:
+		case VARCHAROID:
+			return COMPARE_EQUAL;
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return COMPARE_FLOAT;
+		case NUMERICOID:
+			/* With no fixed scale, 1.0 and 1.00 are two values. */
+			return typmod >= 0 ? COMPARE_EQUAL : COMPARE_TEXT;
+		case JSONOID:
+		case JSONBOID:
+		case XMLOID:
+			return COMPARE_TEXT;
+		default:
+			return COMPARE_CAST;
+	}
+}
+
+static void
+describe_column(Column *column, Form_pg_attribute attribute)
+{
+	int32		typmod = attribute->atttypmod;
+	Oid			type = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
+
+	column->is_generated = attribute->attgenerated != '\0';
+	column->is_virtual = column->is_generated &&
+		attribute->attgenerated != ATTRIBUTE_GENERATED_STORED;
+	column->is_identity = attribute->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
+	column->is_domain = type != attribute->atttypid;
+	column->loose_collation = OidIsValid(attribute->attcollation) &&
+		!get_collation_isdeterministic(attribute->attcollation);
+
+	column->name = pstrdup(NameStr(attribute->attname));
+	column->name_length = strlen(column->name);
+	column->sql_name = quote_identifier(column->name);
+	column->sql_name_length = strlen(column->sql_name);
+
+	value_type_init(&column->type, type);
+	column->sql_type = format_type_with_typemod(type, -1);
+
+	if (column->loose_collation)
+		column->comparison = COMPARE_CAST;
+	else if (type_is_enum(attribute->atttypid))
+		column->comparison = COMPARE_EQUAL;
+	else
+		column->comparison = choose_comparison(type, typmod);
+}
+
+/* The type's equality operator as SQL spells it, or NULL if it has none. */
+static const char *
+equality_operator(Oid type)
+{
+	Oid			operator = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+	HeapTuple	tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
+	Form_pg_operator form;
+	const char *result;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	if (form->oprnamespace == PG_CATALOG_NAMESPACE)
+		result = pstrdup(NameStr(form->oprname));
+	else
+		result = psprintf("OPERATOR(%s.%s)",
+						  quote_identifier(get_namespace_name(form->oprnamespace)),
+						  NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+/* Does the index tell all rows apart, at every moment of a transaction? */
+static bool
+is_key(HeapTuple tuple, TupleDesc table)
+{
+	Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+	if (!index->indisunique || !index->indimmediate || !index->indisvalid ||
+		!heap_attisnull(tuple, Anum_pg_index_indpred, NULL))
+		return false;
+
+	for (int i = 0; i < index->indnkeyatts; i++)
+	{
+		AttrNumber	attnum = index->indkey.values[i];
+
+		if (attnum <= 0 || !TupleDescAttr(table, attnum - 1)->attnotnull)
+			return false;
+	}
+	return true;
+}
+
+/* Make the index the shape's key, if it can be one. */
+static bool
+try_key(TableShape *shape, Relation relation, Oid index_oid)
+{
+	HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index_oid));
+	Form_pg_index index;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	index = (Form_pg_index) GETSTRUCT(tuple);
+	shape->has_key = is_key(tuple, RelationGetDescr(relation));
+	for (int i = 0; shape->has_key && i < index->indnkeyatts; i++)
+	{
+		Column	   *column = &shape->columns[index->indkey.values[i] - 1];
+
+		column->in_key = true;
+		column->key_operator = equality_operator(column->type.oid);
+	}
+	ReleaseSysCache(tuple);
+	return shape->has_key;
+}
+
+/* Prefer the replica identity, then the primary key, then any unique index. */
+static void
+choose_key(TableShape *shape, Relation relation)
+{
+	List	   *indexes = RelationGetIndexList(relation);
+	ListCell   *cell;
+
+	shape->logs_key = try_key(shape, relation, relation->rd_replidindex);
+	if (shape->logs_key || try_key(shape, relation, relation->rd_pkindex))
+		return;
+
+	foreach(cell, indexes)
+	{
+		if (try_key(shape, relation, lfirst_oid(cell)))
+			return;
+	}
+}
+
+/* Describe an open table, in the current memory context. */
+TableShape *
+table_shape(Relation relation)
+{
+	TableShape *shape = palloc0(sizeof(TableShape));
+	TupleDesc	descriptor = RelationGetDescr(relation);
+
+	shape->relid = RelationGetRelid(relation);
+	shape->schema_name = get_namespace_name(RelationGetNamespace(relation));
+	if (shape->schema_name == NULL)
+		elog(ERROR, "cache lookup failed for namespace %u", RelationGetNamespace(relation));
+	shape->table_name = pstrdup(RelationGetRelationName(relation));
+	shape->sql_name = quote_qualified_identifier(shape->schema_name, shape->table_name);
+	shape->logs_old_row = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
+
+	shape->ncolumns = descriptor->natts;
+	shape->columns = palloc0(sizeof(Column) * descriptor->natts);
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+
+		if (attribute->attisdropped)
+			shape->columns[i].is_dropped = true;
+		else
+			describe_column(&shape->columns[i], attribute);
+	}
+
+	choose_key(shape, relation);
+	return shape;
+}

@@ -1,0 +1,24 @@
+/*
+ * table_version.h
+ *	  A table's definition as a given snapshot shows it.
+ */
+#ifndef SLOTCTL_TABLE_VERSION_H
+#define SLOTCTL_TABLE_VERSION_H
+
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+typedef struct TableVersion
+{
+	NameData	schema;
+	NameData	name;
+	Oid			file_number;
+	bool		is_logged;
+	uint64		properties;		/* a hash of what else pg_class defines */
+} TableVersion;
+
+extern bool table_version_read(TableVersion *version, Oid relid, Snapshot snapshot);
+extern uint64 table_version_parts(Oid relid, Snapshot snapshot);
+extern List *table_version_parents(Oid relid, Snapshot snapshot);
+
+#endif							/* SLOTCTL_TABLE_VERSION_H */

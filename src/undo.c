@@ -1,0 +1,324 @@
+/*
+ * undo.c
+ *	  The statements that take back the changes of a range, newest first.
+ *
+ * The whole range is read before the first statement is given, so that an undo
+ * is complete or refused.  Statements are written for the tables as they are
+ * today, found by OID and attribute number: a name from the past may be gone,
+ * or may have passed to another table.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "row_stack.h"
+#include "table_ddl.h"
+#include "undo.h"
+
+/* How many obstacles a refusal names. */
+#define MAX_NAMED 10
+
+/* A table that turned up in the range. */
+typedef struct TableEntry
+{
+	Oid			relid;			/* hash key */
+	const char *name;			/* at its first change */
+	bool		was_created;
+	bool		was_dropped;
+	int64		nobstacles;		/* changes that cannot be undone */
+	List	   *obstacles;		/* descriptions of the first few */
+	UndoTable	table;			/* has a shape only if the undo writes to it */
+} TableEntry;
+
+struct Undo
+{
+	MemoryContext context;
+	MemoryContext row_context;
+	int			settings_level;
+	HTAB	   *entries;
+	List	   *seen;			/* the entries in the order of the range */
+	List	   *tables;
+	RowStack   *stack;
+};
+
+static void
+choose_xids(ChangeQuery *query, ArrayType *array)
+{
+	int			count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	TransactionId *xids = palloc(count * sizeof(TransactionId));
+
+	if (array_contains_nulls(array))
+		ereport(ERROR,
+				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("transaction ID must not be null"));
+
+	memcpy(xids, ARR_DATA_PTR(array), count * sizeof(TransactionId));
+	change_query_set_xids(query, xids, count);
+}
+
+static char *
+table_name(const ChangeRow *row)
+{
+	return quote_qualified_identifier(text_to_cstring(change_row_field(row, CHANGE_SCHEMA_NAME)),
+									  text_to_cstring(change_row_field(row, CHANGE_TABLE_NAME)));
+}
+
+static TableEntry *
+find_entry(Undo *undo, const ChangeRow *row)
+{
+	bool		found;
+	TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_ENTER, &found);
+
+	if (!found)
+	{
+		*entry = (TableEntry) {.relid = row->relid, .name = table_name(row)};
+		undo->seen = lappend(undo->seen, entry);
+	}
+	return entry;
+}
+
+static bool
+has_changes(const TableEntry *entry)
+{
+	return entry->table.inserts || entry->table.updates || entry->table.deletes;
+}
+
+static void
+add_obstacle(TableEntry *entry, const ChangeRow *row)
+{
+	const char *note;
+	const char *what;
+
+	if (entry->nobstacles++ >= MAX_NAMED)
+		return;
+
+	note = text_to_cstring(change_row_field(row, CHANGE_NOTE));
+	if (row->op == OP_TRUNCATE)
+		what = psprintf("table %s was truncated", table_name(row));
+	else if (row->op == OP_DDL)
+		what = psprintf("table %s was %s", table_name(row), note);
+	else
+		what = psprintf("%s on table %s has %s", change_op_names[row->op], table_name(row), note);
+
+	entry->obstacles = lappend(entry->obstacles,
+							   psprintf("At %X/%X in transaction %u (commit at %X/%X, %s), %s.",
+										LSN_FORMAT_ARGS(row->lsn), row->xid,
+										LSN_FORMAT_ARGS(row->commit_lsn),
+										timestamptz_to_str(row->commit_time), what));
+}
+
+/*
+ * Losing or rewriting a table's rows is in the way if it is itself to be
+ * undone, or comes after a change that is.
+ */
+static void
+take_event(TableEntry *entry, const ChangeRow *row, bool is_chosen)
+{
+	if (row->op == OP_DDL)
+	{
+		entry->was_created |= row->ddl_kind == DDL_CREATED;
+		entry->was_dropped |= row->ddl_kind == DDL_DROPPED;
+		if (row->ddl_kind == DDL_CREATED || row->ddl_kind == DDL_ALTERED)
+			return;
+	}
+	if (is_chosen || has_changes(entry))
+		add_obstacle(entry, row);
+}
+
+static void
+read_range(Undo *undo, const ChangeQuery *query)
+{
+	RangeReader *reader = change_query_open(query);
+	StringInfoData bytes;
+
+	while (range_next(reader, &bytes))
+	{
+		const ChangeRow *row = (ChangeRow *) bytes.data;
+		TableEntry *entry = find_entry(undo, row);
+
+		if (row->op == OP_TRUNCATE || row->op == OP_DDL)
+			take_event(entry, row, change_query_has_xid(query, row->xid));
+		else if (change_row_field(row, CHANGE_UNDO_SQL) == NULL)
+			add_obstacle(entry, row);
+		else
+		{
+			entry->table.inserts |= row->op == OP_DELETE;
+			entry->table.updates |= row->op == OP_UPDATE;
+			entry->table.deletes |= row->op == OP_INSERT;
+			row_stack_push(undo->stack, bytes.data, bytes.len);
+		}
+	}
+	range_close(reader);
+}
+
+/* A table that came and went within the range leaves nothing to undo. */
+static bool
+is_transient(const TableEntry *entry)
+{
+	return entry->was_created && entry->was_dropped;
+}
+
+static void
+refuse_obstacles(const Undo *undo)
+{
+	StringInfoData detail;
+	int64		total = 0;
+	int			named = 0;
+	ListCell   *cell;
+
+	initStringInfo(&detail);
+	foreach(cell, undo->seen)
+	{
+		TableEntry *entry = lfirst(cell);
+
+		if (is_transient(entry))
+			continue;
+		total += entry->nobstacles;
+		for (int i = 0; i < list_length(entry->obstacles) && named < MAX_NAMED; i++)
+			appendStringInfo(&detail, "%s%s", named++ > 0 ? "\n" : "",
+							 (char *) list_nth(entry->obstacles, i));
+	}
+
+	if (total > named)
+		appendStringInfo(&detail, "\nThere are %lld more.", (long long) (total - named));
+	if (total > 0)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot undo all of the chosen changes"),
+				errdetail_internal("%s", detail.data),
+				errhint("Leave these out with a shorter range, or with the arguments tables and xids."));
+}
+
+static void
+describe_tables(Undo *undo, LOCKMODE lock)
+{
+	ListCell   *cell;
+
+	foreach(cell, undo->seen)
+	{
+		TableEntry *entry = lfirst(cell);
+		Relation	relation;
+
+		if (!has_changes(entry) || is_transient(entry))
+			continue;
+
+		relation = try_table_open(entry->relid, lock);
+		if (relation == NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot undo changes to table %s", entry->name),
+					errdetail("The table has been dropped since."),
+					errhint("slotctl.changes() shows the old values."));
+		entry->table.shape = table_shape(relation);
+		table_close(relation, NoLock);
+		undo->tables = lappend(undo->tables, &entry->table);
+	}
+}
+
+/*
+ * Read the changes that the arguments start_at, end_at, tables and xids of a
+ * function choose, and lock their tables; or refuse.  reading_settings are in
+ * force from then until undo_close().
+ */
+Undo *
+undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
+{
+	Undo	   *undo = palloc0(sizeof(Undo));
+	HASHCTL		control = {
+		.keysize = sizeof(Oid),
+		.entrysize = sizeof(TableEntry),
+		.hcxt = CurrentMemoryContext
+	};
+	ChangeQuery query;
+
+	change_query_from_arguments(&query, fcinfo, ERROR);
+	if (!PG_ARGISNULL(3))
+		choose_xids(&query, PG_GETARG_ARRAYTYPE_P(3));
+	query.for_undo = true;
+	query.columns = COLUMN_BIT(CHANGE_SCHEMA_NAME) | COLUMN_BIT(CHANGE_TABLE_NAME) |
+		COLUMN_BIT(CHANGE_UNDO_SQL) | COLUMN_BIT(CHANGE_NOTE);
+
+	undo->context = CurrentMemoryContext;
+	undo->row_context = AllocSetContextCreate(undo->context, "pg_slotctl undo row",
+											  ALLOCSET_DEFAULT_SIZES);
+	undo->entries = hash_create("pg_slotctl undo tables", 64, &control,
+								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	undo->stack = row_stack_create();
+
+	read_range(undo, &query);
+	refuse_obstacles(undo);
+	undo->settings_level = fix_reading_settings();
+	describe_tables(undo, lock);
+	return undo;
+}
+
+/* The UndoTables. */
+List *
+undo_tables(const Undo *undo)
+{
+	return undo->tables;
+}
+
+static void
+note_updated_columns(Undo *undo, UndoTable *table, const Statement *statement)
+{
+	MemoryContext caller = MemoryContextSwitchTo(undo->context);
+
+	for (int i = 0; i < table->shape->ncolumns; i++)
+	{
+		if (statement->assign[i] != NULL)
+			table->updated = bms_add_member(table->updated, i + 1);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * The next statement, and the change that it takes back.  They are in a memory
+ * context that is left current, and that the next call resets.  At the end,
+ * returns NULL in the context that undo_open() was called in.
+ */
+Statement *
+undo_next(Undo *undo, const ChangeRow **change)
+{
+	StringInfoData bytes;
+
+	MemoryContextSwitchTo(undo->context);
+	MemoryContextReset(undo->row_context);
+
+	while (row_stack_pop(undo->stack, &bytes))
+	{
+		const ChangeRow *row = (ChangeRow *) bytes.data;
+		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
+		text	   *field = change_row_field(row, CHANGE_UNDO_SQL);
+		StringInfoData packed = {.data = VARDATA(field), .len = VARSIZE(field) - VARHDRSZ};
+		Statement  *statement;
+
+		CHECK_FOR_INTERRUPTS();
+		if (is_transient(entry))
+			continue;
+
+		MemoryContextSwitchTo(undo->row_context);
+		statement = statement_unpack(&packed, entry->table.shape);
+		if (statement->kind == STATEMENT_UPDATE)
+			note_updated_columns(undo, &entry->table, statement);
+		*change = row;
+		return statement;
+	}
+	return NULL;
+}
+
+/* Also takes back any setting saved with GUC_ACTION_SAVE since undo_open(). */
+void
+undo_close(Undo *undo)
+{
+	AtEOXact_GUC(true, undo->settings_level);
+	row_stack_free(undo->stack);
+	hash_destroy(undo->entries);
+	MemoryContextDelete(undo->row_context);
+}
