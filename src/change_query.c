@@ -60,11 +60,20 @@ change_query_set_xids(ChangeQuery *query, TransactionId *xids, int count)
 	query->nxids = count;
 }
 
+/* Where a transaction is in the query's list; -1 if it is not, or there is none. */
+int
+change_query_find_xid(const ChangeQuery *query, TransactionId xid)
+{
+	TransactionId *found = query->nxids <= 0 ? NULL :
+		bsearch(&xid, query->xids, query->nxids, sizeof(TransactionId), xidComparator);
+
+	return found != NULL ? found - query->xids : -1;
+}
+
 bool
 change_query_has_xid(const ChangeQuery *query, TransactionId xid)
 {
-	return query->nxids < 0 ||
-		bsearch(&xid, query->xids, query->nxids, sizeof(TransactionId), xidComparator) != NULL;
+	return query->nxids < 0 || change_query_find_xid(query, xid) >= 0;
 }
 
 static void

@@ -100,6 +100,7 @@ extern void change_query_init(ChangeQuery *query);
 extern void change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo,
 										int unmatched_level);
 extern void change_query_set_xids(ChangeQuery *query, TransactionId *xids, int count);
+extern int	change_query_find_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_xid(const ChangeQuery *query, TransactionId xid);
 extern RangeReader *change_query_open(const ChangeQuery *query);
 extern void change_query_unpack(ChangeQuery *query, StringInfo in);

@@ -131,16 +131,36 @@ take_event(TableEntry *entry, const ChangeRow *row, bool is_chosen)
 		add_obstacle(entry, row);
 }
 
+/* A mistyped ID, or a subtransaction's, must not pass for an undo that worked. */
+static void
+report_unseen_xids(const ChangeQuery *query, const bool *seen)
+{
+	for (int i = 0; i < query->nxids; i++)
+	{
+		if (!seen[change_query_find_xid(query, query->xids[i])])
+			ereport(WARNING,
+					errcode(ERRCODE_WARNING),
+					errmsg("transaction %u changed none of the chosen tables in the range",
+						   query->xids[i]),
+					errhint("Take the ID from the column xid of slotctl.changes()."));
+	}
+}
+
 static void
 read_range(Undo *undo, const ChangeQuery *query)
 {
 	RangeReader *reader = change_query_open(query);
+	bool	   *seen = palloc0(Max(query->nxids, 0) * sizeof(bool));
 	StringInfoData bytes;
 
 	while (range_next(reader, &bytes))
 	{
 		const ChangeRow *row = (ChangeRow *) bytes.data;
 		TableEntry *entry = find_entry(undo, row);
+		int			listed = change_query_find_xid(query, row->xid);
+
+		if (listed >= 0)
+			seen[listed] = true;
 
 		if (row->op == OP_TRUNCATE || row->op == OP_DDL)
 			take_event(entry, row, change_query_has_xid(query, row->xid));
@@ -155,6 +175,7 @@ read_range(Undo *undo, const ChangeQuery *query)
 		}
 	}
 	range_close(reader);
+	report_unseen_xids(query, seen);
 }
 
 /* A table that came and went within the range leaves nothing to undo. */

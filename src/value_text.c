@@ -45,7 +45,7 @@ void
 fix_writing_settings(void)
 {
 	for (const FixedSetting *setting = writing_settings; setting->name; setting++)
-		SetConfigOption(setting->name, setting->value, PGC_USERSET, PGC_S_OVERRIDE);
+		SetConfigOption(setting->name, setting->value, PGC_USERSET, PGC_S_SESSION);
 }
 
 /*

@@ -1,0 +1,70 @@
+# psql runs the script of undo() as it is, all or nothing.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use SlotCtl::Test;
+use Test::More;
+
+my $node = start_node('main');
+my $file = $node->basedir . '/undo.sql';
+my @psql = ('psql', '-XAtq', '-d', $node->connstr('postgres'));
+
+# Names and values that would be code if they were not quoted well.
+my $table = qq{"a\n\\! echo \$undo\$ % ""b"};
+sql($node, <<"SQL");
+CREATE TABLE $table (n int PRIMARY KEY, found text);
+CREATE TABLE child (id int PRIMARY KEY, n int REFERENCES $table ON DELETE CASCADE);
+CREATE TABLE audit (what text);
+ALTER TABLE $table REPLICA IDENTITY FULL;
+ALTER TABLE child REPLICA IDENTITY FULL;
+INSERT INTO $table VALUES (1, E'\\n\\\\q\\n\$undo1\$ :HOST ''; --'), (2, U&'\\00e9\\\\');
+INSERT INTO child VALUES (10, 1), (20, 2);
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+\$\$ BEGIN INSERT INTO public.audit VALUES (TG_OP); RETURN NULL; END \$\$;
+CREATE TRIGGER audit AFTER INSERT OR DELETE ON child FOR EACH ROW EXECUTE FUNCTION audit();
+ALTER TABLE child ENABLE ALWAYS TRIGGER audit;
+SQL
+my $state = "SELECT n, md5(found) FROM $table ORDER BY n;
+	TABLE child ORDER BY id; TABLE audit";
+my $before = sql($node, $state);
+my $start = mark($node);
+
+sql($node,
+	"UPDATE $table SET found = 'bad'; DELETE FROM $table WHERE n = 1");
+my $stop = now_lsn($node);
+
+# Saves a script under one client encoding and runs it under another.
+sub run_script
+{
+	my ($arguments) = @_;
+
+	local $ENV{PGCLIENTENCODING} = 'LATIN1';
+	system_or_bail(@psql, '-o', $file, '-c',
+		"SELECT slotctl.undo('$start', '$stop' $arguments)");
+	local $ENV{PGCLIENTENCODING} = 'UTF8';
+	return (run_command([ @psql, '-f', $file ]))[1];
+}
+
+my $after = sql($node, $state);
+like(
+	run_script(", '{child}'"),
+	qr/would violate foreign key constraint/,
+	'the script checks foreign keys');
+is(sql($node, $state), $after, 'and then changes nothing');
+
+sql($node, "UPDATE $table SET found = 'newer'");
+$after = sql($node, $state);
+like(
+	run_script(''),
+	qr/conflict while undoing/,
+	'it stops at a row that has changed since');
+is(sql($node, $state), $after, 'and takes back what it had done');
+
+sql($node, "UPDATE $table SET found = 'bad'");
+is(run_script(''), '', 'with no conflict it runs silently');
+is(sql($node, $state), $before, 'and restores every table');
+is(sql($node, "SELECT tgenabled FROM pg_trigger WHERE tgname = 'audit'"),
+	'A', 'leaving the trigger as it was');
+
+done_testing();
