@@ -1,0 +1,26 @@
+/*
+ * scratch.h
+ *	  Space that grows without bound in a bounded amount of memory.
+ */
+#ifndef SLOTCTL_SCRATCH_H
+#define SLOTCTL_SCRATCH_H
+
+/* The unit in which scratch space moves between memory and disk. */
+#define SCRATCH_BLOCK_SIZE 8192
+
+typedef struct Scratch Scratch;
+
+/* The number of a byte in scratch space.  Nothing is ever stored at zero. */
+typedef uint64 ScratchAddress;
+
+extern Scratch *scratch_create(Size memory);
+extern void scratch_destroy(Scratch *scratch);
+
+extern ScratchAddress scratch_append(Scratch *scratch, const void *data, Size size);
+extern void scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size);
+
+extern ScratchAddress scratch_append_words(Scratch *scratch, int count);
+extern uint64 scratch_get_word(Scratch *scratch, ScratchAddress address);
+extern void scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word);
+
+#endif							/* SLOTCTL_SCRATCH_H */
