@@ -20,6 +20,10 @@ typedef struct OldRow
 	const char *why_unknown;	/* the cause, or NULL if all are known */
 } OldRow;
 
+/* Tells, by the catalogs of the current change, if a table's rows are wanted. */
+typedef bool (*OldRowTableTest) (Relation relation);
+
+extern void old_row_expect(OldRowTableTest test);
 extern void old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row);
 
 #endif							/* SLOTCTL_OLD_ROW_H */

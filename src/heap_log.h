@@ -1,0 +1,41 @@
+/*
+ * heap_log.h
+ *	  What the WAL has shown of the pages of chosen tables, and so which tuple
+ *	  each UPDATE or DELETE replaced.
+ */
+#ifndef SLOTCTL_HEAP_LOG_H
+#define SLOTCTL_HEAP_LOG_H
+
+#include "heap_copy.h"
+#include "sparse_array.h"
+
+/* What is known of one table's main fork.  All zeros means nothing. */
+typedef struct HeapLog
+{
+	SparseArray latest;			/* HeapCopy by block and offset */
+	SparseArray copies;			/* every HeapCopy, oldest first */
+	uint64		ncopies;
+	bool		incomplete;		/* was a tuple replaced that no copy has? */
+
+	/* For TOAST tables; see old_toast.c. */
+	SparseArray chunks;			/* by value, arrays of TupleRef by sequence */
+	uint64		ncopies_indexed;
+} HeapLog;
+
+/* The space that all logs share. */
+typedef struct HeapLogSpace
+{
+	Scratch    *contents;		/* copies */
+	Scratch    *indexes;		/* sparse arrays */
+	XLogRecPtr	first_change;	/* no earlier change is asked about */
+	SparseArray replaced;		/* TupleRef by the LSN of the change */
+} HeapLogSpace;
+
+extern void heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory);
+extern void heap_log_close(HeapLogSpace *space);
+
+extern void heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record);
+extern bool heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn,
+							  HeapTuple tuple, bool *deleted);
+
+#endif							/* SLOTCTL_HEAP_LOG_H */
