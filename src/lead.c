@@ -26,6 +26,7 @@
 #include "settings.h"
 #include "slot_array.h"
 #include "timelines.h"
+#include "wal.h"
 #include "window.h"
 
 static TransactionId
@@ -53,7 +54,7 @@ choose_floor(Mark *floor)
 {
 	const ReplicationSlot *keeper = slot_copy_acquired();
 	TimestampTz cutoff = GetCurrentTimestamp() - (int64) slotctl_history_retention * USECS_PER_SEC;
-	XLogRecPtr	from = Max(keeper->data.confirmed_flush, keeper_oldest_allowed());
+	XLogRecPtr	from = lsn_max(keeper->data.confirmed_flush, keeper_oldest_allowed());
 	RestartPlan plan;
 	Mark		aged;
 

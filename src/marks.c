@@ -81,7 +81,7 @@ begin_scan(const char *index, MarkColumn column, ScanDirection direction,
 				comparison, bound);
 	scan->direction = direction;
 	scan->index = index_open(store_find(index), AccessShareLock);
-	scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan->snapshot = store_snapshot(scan->relation);
 	scan->scan = systable_beginscan_ordered(scan->relation, scan->index, scan->snapshot, 1, &key);
 	return scan;
 }

@@ -85,7 +85,7 @@ oldest_allowed_wal(void)
 {
 	if (max_slot_wal_keep_size_mb < 0)
 		return InvalidXLogRecPtr;
-	return Min(start_of_last(Max(max_slot_wal_keep_size_mb, wal_keep_size_mb)),
+	return lsn_min(start_of_last(Max(max_slot_wal_keep_size_mb, wal_keep_size_mb)),
 			   wal_segment_start(GetRedoRecPtr()));
 }
 
@@ -93,10 +93,10 @@ oldest_allowed_wal(void)
 XLogRecPtr
 pin_oldest_wal(void)
 {
-	XLogRecPtr	oldest = Max(wal_oldest(), oldest_allowed_wal());
+	XLogRecPtr	oldest = lsn_max(wal_oldest(), oldest_allowed_wal());
 
 	if (!checkpointer_is_idle())
-		oldest = Max(oldest, Min(oldest_spared_wal(), start_of_last(wal_keep_size_mb)));
+		oldest = lsn_max(oldest, lsn_min(oldest_spared_wal(), start_of_last(wal_keep_size_mb)));
 	return oldest;
 }
 
@@ -152,7 +152,7 @@ pin_wal(XLogRecPtr lsn)
 
 	if (MyReplicationSlot->data.restart_lsn != lsn)
 		return psprintf("It needs WAL segment %s, which is no longer in pg_wal.",
-						wal_segment_name(Max(lsn, wal_oldest() - 1)));
+						wal_segment_name(lsn_max(lsn, wal_oldest() - 1)));
 	return NULL;
 }
 
@@ -163,9 +163,9 @@ pin_wal(XLogRecPtr lsn)
 XLogRecPtr
 pin_wal_if_possible(XLogRecPtr lsn)
 {
-	if (pin_wal(Max(lsn, pin_oldest_wal())) != NULL)
+	if (pin_wal(lsn_max(lsn, pin_oldest_wal())) != NULL)
 		(void) pin_wal(GetRedoRecPtr());
-	return Max(lsn, wal_oldest());
+	return lsn_max(lsn, wal_oldest());
 }
 
 /*

@@ -108,7 +108,7 @@ static bool
 plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 {
 	XLogRecPtr	oldest = wal_oldest();
-	XLogRecPtr	to = Min(position + 1, wal_now());
+	XLogRecPtr	to = lsn_min(position + 1, wal_now());
 	MarkChain	chain = {0};
 	bool		complete = false;
 

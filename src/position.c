@@ -150,5 +150,5 @@ position_range_args(FunctionCallInfo fcinfo, int argno, XLogRecPtr *start, XLogR
 				errmsg("end_at is before start_at"),
 				errdetail("start_at is position %X/%X.", LSN_FORMAT_ARGS(*start)),
 				errhint("Give the earlier position first."));
-	*end = Max(*start, Min(last.lsn, wal_now()));
+	*end = lsn_max(*start, lsn_min(last.lsn, wal_now()));
 }

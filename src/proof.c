@@ -199,7 +199,7 @@ proof_floor(const char **why_not)
 		return InvalidTransactionId;
 
 	/* A base backup can start after the mark; what it skips leaves no trace. */
-	reader = wal_open(Max(newest.lsn, wal_oldest()), now);
+	reader = wal_open(lsn_max(newest.lsn, wal_oldest()), now);
 	while (*why_not == NULL && wal_next(reader))
 	{
 		if (breaks_floor(reader, newest.floor_xmin))

@@ -162,11 +162,12 @@ receive_batch(RangeReader *reader, Decoder *decoder)
 static int
 decoders_wanted(const RangeRequest *request)
 {
+	/* Leave a slot for a second range in the same query. */
+	int			slots = slots_free() - 1;
+
 	if (!request->parallel || request->end - request->start < mark_distance_bytes() / 4)
 		return 1;
-
-	/* Leave a slot for a second range in the same query. */
-	return Max(1, Min(slotctl_max_parallel_decoders, slots_free() - 1));
+	return Max(1, Min(slotctl_max_parallel_decoders, slots));
 }
 
 static void

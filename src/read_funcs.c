@@ -150,7 +150,7 @@ read_range(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
 	while (plugin_rows_next(reader, values))
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	if (request->max_rows != 0)
-		target.position = Min(target.position, range_reached(reader));
+		target.position = lsn_min(target.position, range_reached(reader));
 	range_close(reader);
 
 	if (consume)
@@ -191,8 +191,8 @@ read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consu
 				errhint("slotctl.seek_slot() revives it if its position can still be proven."));
 
 	request->start = restarts ? exact_start(restart, slot) : slot->data.confirmed_flush;
-	request->end = Min(wal_now(), XLogRecPtrIsInvalid(upto) ? PG_UINT64_MAX : upto);
-	request->end = Max(request->start, end_for_standbys(request->start, request->end));
+	request->end = lsn_min(wal_now(), XLogRecPtrIsInvalid(upto) ? PG_UINT64_MAX : upto);
+	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
 	if (request->start != slot->data.confirmed_flush || !slot_is_usable(slot))
 		read_range(fcinfo, request, consume);

@@ -72,11 +72,21 @@ store_open(const char *name, LOCKMODE mode)
 	return relation;
 }
 
-/* Copies of all rows, whatever the transaction's isolation level. */
+/*
+ * A registered snapshot of this moment, whatever the isolation level.  Unlike
+ * GetLatestSnapshot(), it can be had during a parallel query.
+ */
+Snapshot
+store_snapshot(Relation relation)
+{
+	return RegisterSnapshot(GetNonHistoricCatalogSnapshot(RelationGetRelid(relation)));
+}
+
+/* Copies of all rows. */
 List *
 store_rows(Relation relation)
 {
-	Snapshot	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Snapshot	snapshot = store_snapshot(relation);
 	SysScanDesc scan = systable_beginscan(relation, InvalidOid, false, snapshot, 0, NULL);
 	List	   *rows = NIL;
 	HeapTuple	tuple;

@@ -8,6 +8,7 @@
 #include "access/htup.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #define EXTENSION_NAME "pg_slotctl"
 
@@ -17,6 +18,7 @@
 
 extern Oid	store_find(const char *name);
 extern Relation store_open(const char *name, LOCKMODE mode);
+extern Snapshot store_snapshot(Relation relation);
 extern List *store_rows(Relation relation);
 extern void store_insert(Relation relation, Datum *values, bool *nulls);
 extern void store_delete(Relation relation, ItemPointer tid);

@@ -9,6 +9,19 @@
 #include "datatype/timestamp.h"
 #include "storage/standbydefs.h"
 
+/* For arguments such as wal_now(), which Min() and Max() would call twice. */
+static inline XLogRecPtr
+lsn_min(XLogRecPtr a, XLogRecPtr b)
+{
+	return Min(a, b);
+}
+
+static inline XLogRecPtr
+lsn_max(XLogRecPtr a, XLogRecPtr b)
+{
+	return Max(a, b);
+}
+
 extern XLogRecPtr wal_now(void);
 extern XLogRecPtr wal_end(void);
 extern bool wal_is_future(XLogRecPtr position);
