@@ -36,7 +36,8 @@
 #include "shared.h"
 
 #define TICK_MS 100
-#define RETRY_MS 500
+#define MIN_RETRY_MS 250
+#define MAX_RETRY_MS 4000
 #define MIN_VISIT_MS 250
 #define MAX_VISIT_MS 60000
 
@@ -64,6 +65,7 @@ typedef struct Database
 	Pulse		marked_pulse;
 	TimestampTz progress_at;	/* when slots' progress was last looked at */
 	uint64		progress_seen;
+	int64		retry_ms;		/* doubles while rounds keep failing */
 	bool		has_led;		/* has any round said so? */
 	RoundResult result;
 } Database;
@@ -241,6 +243,8 @@ collect_round(Database *database)
 		database->marked_pulse = database->started_pulse;
 	}
 	database->has_led |= result->has_led;
+	database->retry_ms = result->succeeded ? 0 :
+		Min(Max(2 * database->retry_ms, MIN_RETRY_MS), result->enabled ? MAX_RETRY_MS : MAX_VISIT_MS);
 	report_result(database, database->order_ticket, result);
 }
 
@@ -291,7 +295,8 @@ round_is_due(const Database *database)
 	if (database->ticket > database->order_ticket || database->order_in_recovery != in_recovery)
 		return database->due || database->result.enabled || !database->result.succeeded;
 	if (!database->result.succeeded)
-		return has_passed(database->started_at, RETRY_MS);
+		return has_passed(database->started_at, database->retry_ms) ||
+			(database->result.enabled && pulse.slot_changes > database->started_pulse.slot_changes);
 	if (database->due)
 		return true;
 	return database->result.enabled &&
