@@ -192,7 +192,7 @@ proof_floor(const char **why_not)
 	*why_not = NULL;
 	if (!marks_newest(&newest))
 		*why_not = "No mark has come from the primary.";
-	else if (now - newest.lsn > Max(SILENT_DISTANCES * mark_distance_bytes(), MIN_SILENT_BYTES))
+	else if (now > newest.lsn + Max(SILENT_DISTANCES * mark_distance_bytes(), MIN_SILENT_BYTES))
 		*why_not = psprintf("The primary has written %llu MB of WAL since its last mark.",
 							(unsigned long long) (now - newest.lsn) >> 20);
 	if (*why_not != NULL)
