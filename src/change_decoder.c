@@ -14,6 +14,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "append.h"
+#include "change_skip.h"
 #include "compat.h"
 #include "range_worker.h"
 #include "table_cache.h"
@@ -32,6 +34,7 @@ typedef struct RowWriter
 
 static ChangeQuery query;
 static LogicalDecodingContext *decoding;
+static bool can_skip;
 static MemoryContext change_context;	/* reset after each change */
 
 /* The transaction being replayed: the start of each of its rows. */
@@ -58,7 +61,7 @@ begin_field(RowWriter *writer, ChangeColumn column)
 {
 	StringInfo	out = writer->out;
 
-	enlargeStringInfo(out, 2 * VARHDRSZ);
+	make_room(out, 2 * VARHDRSZ);
 	memset(out->data + out->len, 0, VARHDRSZ);
 	writer->field = INTALIGN(out->len);
 	out->len = writer->field + VARHDRSZ;
@@ -79,7 +82,7 @@ write_text(RowWriter *writer, ChangeColumn column, const char *value)
 		return;
 
 	begin_field(writer, column);
-	appendStringInfoString(writer->out, value);
+	append_bytes(writer->out, value, strlen(value));
 	end_field(writer);
 }
 
@@ -121,7 +124,7 @@ begin_row(RowWriter *writer, ChangeOp op, XLogRecPtr lsn, Oid relid,
 	current.op = op;
 	current.lsn = lsn;
 	current.relid = relid;
-	appendBinaryStringInfoNT(writer->out, (char *) &current, sizeof(current));
+	append_bytes(writer->out, &current, sizeof(current));
 	write_text(writer, CHANGE_SCHEMA_NAME, schema_name);
 	write_text(writer, CHANGE_TABLE_NAME, table_name);
 }
@@ -193,7 +196,7 @@ on_ddl(const DdlEvent *event)
 		if (!table_choice_includes(query.tables, event->relid, NULL) && !before)
 			return;
 	}
-	if (!wants_op(OP_DDL) || !table_cache_wants_name(schema_name, table_name))
+	if (!wants_op(OP_DDL) || !change_query_has_name(&query, schema_name, table_name))
 		return;
 
 	/* An undo makes no promise about unlogged rows, dropped or not. */
@@ -262,8 +265,10 @@ static void
 on_message(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRecPtr lsn,
 		   bool transactional, const char *prefix, Size size, const char *message)
 {
-	if (transactional)
-		table_ddl_see_message(lsn, prefix, size, message);
+	if (!transactional)
+		return;
+	current.number += change_skip_count(lsn, message);
+	table_ddl_see_message(lsn, prefix, size, message);
 }
 
 static void
@@ -279,6 +284,8 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRe
 static RecordVerdict
 see_record(XLogReaderState *record, void *argument)
 {
+	if (can_skip && change_skip_record(record))
+		return RECORD_SKIP;
 	table_ddl_see_record(decoding->reorder, record);
 	return RECORD_DECODE;
 }
@@ -304,6 +311,7 @@ slotctl_produce_changes(StringInfo arguments)
 	fix_writing_settings();
 
 	decoding = range_use_callbacks(&callbacks);
+	can_skip = change_skip_init(&query, decoding);
 	(void) range_decode(see_record, NULL);
 
 	if (query.tables != NULL)

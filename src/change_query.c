@@ -76,6 +76,26 @@ change_query_has_xid(const ChangeQuery *query, TransactionId xid)
 	return query->nxids < 0 || change_query_find_xid(query, xid) >= 0;
 }
 
+static bool
+is_listed(List *names, const char *name)
+{
+	ListCell   *cell;
+
+	foreach(cell, names)
+	{
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	}
+	return names == NIL;
+}
+
+/* Do the query's conditions on schema_name and table_name allow these? */
+bool
+change_query_has_name(const ChangeQuery *query, const char *schema, const char *table)
+{
+	return is_listed(query->schema_names, schema) && is_listed(query->table_names, table);
+}
+
 static void
 pack_names(StringInfo out, List *names)
 {

@@ -21,6 +21,12 @@
 #define index_nulls_not_distinct(index) ((index)->indnullsnotdistinct)
 #endif
 
+#if PG_VERSION_NUM < 160000
+#include "replication/snapbuild.h"
+#define SnapBuildGetOrBuildSnapshot(builder) \
+	SnapBuildGetOrBuildSnapshot(builder, InvalidTransactionId)
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, path, clauses, private) \
 	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, private)

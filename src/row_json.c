@@ -23,6 +23,7 @@
 #include "utils/numeric.h"
 #include "utils/typcache.h"
 
+#include "append.h"
 #include "compat.h"
 #include "row_json.h"
 
@@ -56,15 +57,16 @@ static JEntry write_value(StringInfo out, ValueType *type, Datum value);
 static inline void
 align_to_int(StringInfo out)
 {
-	while (out->len != INTALIGN(out->len))
-		appendStringInfoCharMacro(out, '\0');
+	make_room(out, sizeof(int));
+	memset(out->data + out->len, 0, sizeof(int));
+	out->len = INTALIGN(out->len);
 }
 
 static void
 begin_container(Container *container, StringInfo out, uint32 header, int nchildren)
 {
 	align_to_int(out);
-	enlargeStringInfo(out, sizeof(header) + nchildren * sizeof(JEntry));
+	make_room(out, sizeof(header) + nchildren * sizeof(JEntry));
 	memcpy(out->data + out->len, &header, sizeof(header));
 
 	container->out = out;
@@ -104,7 +106,7 @@ end_child(Container *container, JEntry kind)
 static JEntry
 write_string(StringInfo out, ValueText string)
 {
-	appendBinaryStringInfoNT(out, string.data, string.length);
+	append_bytes(out, string.data, string.length);
 	return JENTRY_ISSTRING;
 }
 
@@ -112,7 +114,7 @@ static JEntry
 write_numeric(StringInfo out, Numeric number)
 {
 	align_to_int(out);
-	appendBinaryStringInfoNT(out, (char *) number, VARSIZE(number));
+	append_bytes(out, number, VARSIZE(number));
 	return JENTRY_ISNUMERIC;
 }
 
@@ -155,7 +157,7 @@ write_jsonb(StringInfo out, Jsonb *jsonb)
 	if (!JsonbExtractScalar(&jsonb->root, &scalar))
 	{
 		align_to_int(out);
-		appendBinaryStringInfoNT(out, (char *) &jsonb->root, VARSIZE(jsonb) - VARHDRSZ);
+		append_bytes(out, &jsonb->root, VARSIZE(jsonb) - VARHDRSZ);
 		return JENTRY_ISCONTAINER;
 	}
 

@@ -17,12 +17,9 @@
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 
+#include "append.h"
 #include "compat.h"
 #include "statement.h"
-
-/* Saves measuring a constant string for every row. */
-#define append_constant(out, string) \
-	appendBinaryStringInfo(out, string, sizeof(string) - 1)
 
 /* Precedes each value of a packed statement. */
 typedef struct PackedValue
@@ -64,7 +61,7 @@ literal_write(StringInfo out, const char *data, int length)
 	for (int i = 0; i < length; i++)
 		nescapes += escapes[(unsigned char) data[i]] != '\0';
 
-	enlargeStringInfo(out, Min((Size) length + nescapes + 3, MaxAllocSize));
+	make_room(out, Min((Size) length + nescapes + 3, MaxAllocSize));
 	next = out->data + out->len;
 
 	if (nescapes == 0)
@@ -96,7 +93,7 @@ literal_write(StringInfo out, const char *data, int length)
 static inline void
 write_name(StringInfo out, const Column *column)
 {
-	appendBinaryStringInfo(out, column->sql_name, column->sql_name_length);
+	append_bytes(out, column->sql_name, column->sql_name_length);
 }
 
 /* Write a value where its type follows from the context. */
@@ -124,7 +121,7 @@ write_value(StringInfo out, const Column *column, const ValueText *value,
 		case INT2OID:
 		case INT4OID:
 		case INT8OID:
-			appendBinaryStringInfo(out, value->data, value->length);
+			append_bytes(out, value->data, value->length);
 			break;
 		case XMLOID:
 			/* A plain literal would be read according to xmloption. */
@@ -220,7 +217,7 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 {
 	const TableShape *table = statement->table;
 	bool		by_key = matches_key(statement);
-	const char *separator = " WHERE ";
+	bool		any = false;
 
 	if (!by_key)
 		appendStringInfo(out, " WHERE ctid = (SELECT ctid FROM ONLY %s", table->sql_name);
@@ -232,8 +229,11 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 		if (statement->match[i] == NULL)
 			continue;
 
-		appendStringInfoString(out, separator);
-		separator = " AND ";
+		if (any)
+			append_constant(out, " AND ");
+		else
+			append_constant(out, " WHERE ");
+		any = true;
 		if (by_key && column->in_key)
 			write_key_condition(out, column, statement->match[i], parameters);
 		else
@@ -263,7 +263,7 @@ write_insert_head(StringInfo out, const Statement *statement, bool all)
 	bool		any = false;
 
 	append_constant(out, "INSERT INTO ");
-	appendStringInfoString(out, table->sql_name);
+	append_bytes(out, table->sql_name, table->sql_name_length);
 
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -271,7 +271,7 @@ write_insert_head(StringInfo out, const Statement *statement, bool all)
 
 		if (!is_insertable(column) || (!all && statement->assign[i] == NULL))
 			continue;
-		appendBinaryStringInfo(out, any ? ", " : " (", 2);
+		append_bytes(out, any ? ", " : " (", 2);
 		write_name(out, column);
 		overriding |= column->is_identity;
 		any = true;
@@ -313,7 +313,7 @@ static void
 write_delete(StringInfo out, const Statement *statement, StatementParameters *parameters)
 {
 	append_constant(out, "DELETE FROM ONLY ");
-	appendStringInfoString(out, statement->table->sql_name);
+	append_bytes(out, statement->table->sql_name, statement->table->sql_name_length);
 	write_where(out, statement, parameters);
 }
 
@@ -382,7 +382,7 @@ write_update(StringInfo out, const Statement *statement, StatementParameters *pa
 	}
 
 	append_constant(out, "UPDATE ONLY ");
-	appendStringInfoString(out, table->sql_name);
+	append_bytes(out, table->sql_name, table->sql_name_length);
 	append_constant(out, " SET ");
 
 	for (int i = 0; i < table->ncolumns; i++)
@@ -420,7 +420,7 @@ statement_write(StringInfo out, const Statement *statement, StatementParameters 
 			write_delete(out, statement, parameters);
 			break;
 	}
-	appendStringInfoCharMacro(out, ';');
+	appendStringInfoCharMacro(out, ';');	/* which also terminates it */
 }
 
 static void
@@ -438,9 +438,9 @@ pack_values(StringInfo out, const TableShape *table, const ValueText **values, b
 		packed.is_match = is_match;
 		packed.type = table->columns[i].type.oid;
 		packed.length = values[i]->data != NULL ? values[i]->length : -1;
-		appendBinaryStringInfo(out, (char *) &packed, sizeof(packed));
+		append_bytes(out, &packed, sizeof(packed));
 		if (packed.length > 0)
-			appendBinaryStringInfo(out, values[i]->data, packed.length);
+			append_bytes(out, values[i]->data, packed.length);
 	}
 }
 

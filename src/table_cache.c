@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "old_row.h"
 #include "table_cache.h"
 
 static const ChangeQuery *query;
@@ -30,15 +31,16 @@ on_relation_change(Datum argument, Oid relid)
 {
 	CachedTable *table;
 
-	if (!OidIsValid(relid))
+	/* Which tables are chosen also depends on their ancestors. */
+	if (!OidIsValid(relid) || query->tables != NULL)
 		all_stale = true;
 	else if ((table = hash_search(tables, &relid, HASH_FIND, NULL)) != NULL)
 		table->is_valid = false;
 }
 
 /*
- * Renaming a schema, a type or a parent table invalidates none of the tables
- * that depend on the name.  A table's name is also that of its row type.
+ * Renaming a schema or a type invalidates none of the tables that depend on
+ * the name.
  */
 static void
 on_name_change(Datum argument, int cache, uint32 hash)
@@ -61,41 +63,6 @@ start_afresh(void)
 	all_stale = false;
 }
 
-/* Once in a worker.  The query must last. */
-void
-table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
-{
-	query = change_query;
-	zone = json_zone;
-	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
-										  ALLOCSET_DEFAULT_SIZES);
-	start_afresh();
-
-	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
-	CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
-}
-
-static bool
-is_listed(List *names, const char *name)
-{
-	ListCell   *cell;
-
-	foreach(cell, names)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return names == NIL;
-}
-
-/* Do the query's conditions on schema_name and table_name allow these? */
-bool
-table_cache_wants_name(const char *schema, const char *table)
-{
-	return is_listed(query->schema_names, schema) && is_listed(query->table_names, table);
-}
-
 static bool
 is_wanted(Relation relation)
 {
@@ -107,9 +74,25 @@ is_wanted(Relation relation)
 	if (query->tables != NULL &&
 		!table_choice_includes(query->tables, RelationGetRelid(relation), NULL))
 		return false;
-	return table_cache_wants_name(query->schema_names == NIL ? "" :
+	return change_query_has_name(query, query->schema_names == NIL ? "" :
 								  get_namespace_name(RelationGetNamespace(relation)),
 								  RelationGetRelationName(relation));
+}
+
+/* Once in a worker.  The query must last. */
+void
+table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
+{
+	query = change_query;
+	zone = json_zone;
+	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
+										  ALLOCSET_DEFAULT_SIZES);
+	start_afresh();
+	old_row_expect(is_wanted);
+
+	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
 }
 
 static void

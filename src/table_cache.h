@@ -22,6 +22,5 @@ typedef struct CachedTable
 
 extern void table_cache_init(const ChangeQuery *query, pg_tz *json_zone);
 extern CachedTable *table_cache_get(Relation relation);
-extern bool table_cache_wants_name(const char *schema, const char *table);
 
 #endif							/* SLOTCTL_TABLE_CACHE_H */

@@ -191,6 +191,7 @@ table_shape(Relation relation)
 		elog(ERROR, "cache lookup failed for namespace %u", RelationGetNamespace(relation));
 	shape->table_name = pstrdup(RelationGetRelationName(relation));
 	shape->sql_name = quote_qualified_identifier(shape->schema_name, shape->table_name);
+	shape->sql_name_length = strlen(shape->sql_name);
 	shape->logs_old_row = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
 
 	shape->ncolumns = descriptor->natts;

@@ -43,6 +43,7 @@ typedef struct TableShape
 	const char *schema_name;
 	const char *table_name;
 	const char *sql_name;		/* qualified and quoted */
+	int			sql_name_length;
 	int			ncolumns;
 	Column	   *columns;		/* by attribute number, from zero */
 	bool		has_key;		/* do the in_key columns tell rows apart? */
