@@ -12,10 +12,10 @@
 
 /* Best effort: the launcher notices the move by itself a moment later. */
 static void
-publish_slots(bool mark)
+publish_slots(void)
 {
 	if (!RecoveryInProgress() && shared_launcher_is_running() && history_is_enabled())
-		(void) shared_run_round(mark);
+		(void) shared_run_round(true);
 }
 
 static void
@@ -45,7 +45,7 @@ seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 
 	/* Standbys must learn how far it had come, to know that it went back. */
 	if (back && old.failover)
-		publish_slots(true);
+		publish_slots();
 
 	state.confirmed_flush = position;
 	if (state.two_phase)
@@ -59,7 +59,7 @@ seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 
 	/* A copy that is left ahead would skip what the caller has just asked for. */
 	if (back && note.role != SLOT_UNKNOWN)
-		publish_slots(false);
+		publish_slots();
 	if (back && old.failover)
 		warn_of_synced_copies(&old);
 	return NULL;
