@@ -9,6 +9,10 @@
  */
 #include "postgres.h"
 
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -20,6 +24,39 @@
 static List *old_slots = NIL;
 static XLogRecPtr old_end = InvalidXLogRecPtr;
 static XLogRecPtr old_important = InvalidXLogRecPtr;
+static uint64 old_activity = 0;
+
+/*
+ * Has a standby begun to stream since the last call?  A new one has no WAL for
+ * the positions that were published before the cluster fell idle.
+ */
+static bool
+standby_has_joined(void)
+{
+	static pid_t *streaming = NULL;
+	bool		joined = false;
+
+	if (streaming == NULL)
+		streaming = MemoryContextAllocZero(TopMemoryContext, max_wal_senders * sizeof(pid_t));
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		WalSnd	   *sender = &WalSndCtl->walsnds[i];
+		pid_t		pid;
+
+		SpinLockAcquire(&sender->mutex);
+		pid = sender->state >= WALSNDSTATE_CATCHUP ? sender->pid : 0;
+		SpinLockRelease(&sender->mutex);
+
+		if (pid != 0 && pid != streaming[i])
+		{
+			const PGPROC *proc = BackendPidGetProc(pid);
+
+			joined |= proc != NULL && !OidIsValid(proc->databaseId);
+		}
+		streaming[i] = pid;
+	}
+	return joined;
+}
 
 static void
 observe_wal(Pulse *pulse)
@@ -29,9 +66,10 @@ observe_wal(Pulse *pulse)
 	XLogRecPtr	end = in_recovery ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
 	XLogRecPtr	important = in_recovery ? end : GetLastImportantRecPtr();
 
-	if (activity > pulse->activity)
+	if (standby_has_joined() || activity > old_activity)
 	{
-		pulse->activity = activity;
+		old_activity = Max(old_activity, activity);
+		pulse->activity++;
 		pulse->active_lsn = end;
 	}
 	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
