@@ -12,6 +12,7 @@
 
 #include "pgstat.h"
 #include "storage/condition_variable.h"
+#include "storage/fd.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
@@ -21,6 +22,8 @@
 
 #include "compat.h"
 #include "shared.h"
+#include "slot_array.h"
+#include "slot_note.h"
 
 /* Beyond one entry for each slot, room for those that could not get one. */
 #define SPARE_ENTRIES 256
@@ -88,6 +91,24 @@ request_memory(void)
 	RequestNamedLWLockTranche("pg_slotctl", 1);
 }
 
+/* Will this start-up end in a promotion, or did the last one not finish its own? */
+static bool
+may_have_copies(void)
+{
+	bool		found = access(STANDBY_SIGNAL_FILE, F_OK) == 0 || access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
+	DIR		   *slots = AllocateDir("pg_replslot");
+	const struct dirent *slot;
+
+	while (!found && (slot = ReadDirExtended(slots, "pg_replslot", LOG)) != NULL)
+	{
+		if (slot->d_name[strspn(slot->d_name, SLOT_NAME_CHARACTERS)] == '\0' &&
+			strncmp(slot->d_name, OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0)
+			found = slot_note_read(slot->d_name).role == SLOT_COPY;
+	}
+	(void) FreeDir(slots);
+	return found;
+}
+
 static void
 attach_memory(void)
 {
@@ -105,8 +126,8 @@ attach_memory(void)
 		shared->slots = (SlotEntry *) &shared->databases[entry_count()];
 		ConditionVariableInit(&shared->changed);
 		pg_atomic_init_u64(&shared->own_transactions, 0);
-		shared->takeover_pending = wal_level >= WAL_LEVEL_LOGICAL &&
-			(access(STANDBY_SIGNAL_FILE, F_OK) == 0 || access(RECOVERY_SIGNAL_FILE, F_OK) == 0);
+		shared->takeover_pending = wal_level >= WAL_LEVEL_LOGICAL && max_replication_slots > 0 &&
+			!IsBinaryUpgrade && may_have_copies();
 	}
 	LWLockRelease(AddinShmemInitLock);
 }
