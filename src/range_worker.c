@@ -59,6 +59,8 @@ static uint32 shares;
 
 static RestartPlan plan;
 static XLogRecPtr redo_lsn;
+static RecordWatcher watcher;
+static void *watcher_arg;
 static LogicalDecodingContext *decoding;
 static HTAB *subtransactions;
 static int	catalog_commands;
@@ -234,6 +236,14 @@ pass_running_xacts(xl_running_xacts *running)
 	ReorderBufferAbortOld(decoding->reorder, running->oldestRunningXid);
 }
 
+/* Sets the one watcher, from the next record on.  A callback may do this. */
+void
+range_watch(RecordWatcher function, void *arg)
+{
+	watcher = function;
+	watcher_arg = arg;
+}
+
 /* False if the filter ends the range. */
 static bool
 process_record(XLogReaderState *record, RecordFilter filter, void *arg)
@@ -241,6 +251,8 @@ process_record(XLogReaderState *record, RecordFilter filter, void *arg)
 	xl_running_xacts *running = wal_running_xacts(record);
 	RecordVerdict verdict = RECORD_SKIP;
 
+	if (watcher != NULL)
+		watcher(record, watcher_arg);
 	if (is_mine(record))
 		verdict = filter != NULL ? filter(record, arg) : RECORD_DECODE;
 	if (verdict == RECORD_STOP)

@@ -28,6 +28,9 @@ typedef enum RecordVerdict
 /* Sees, in WAL order, every record that is about to be decoded. */
 typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, void *arg);
 
+/* Sees every record that is read, also those of other workers, before a filter. */
+typedef void (*RecordWatcher) (XLogReaderState *record, void *arg);
+
 extern XLogRecPtr range_start(void);
 extern XLogRecPtr range_end(void);
 extern XLogRecPtr range_restart_lsn(void);
@@ -38,6 +41,7 @@ extern LogicalDecodingContext *range_use_plugin(const char *plugin, List *option
 												XLogRecPtr two_phase_at,
 												LogicalOutputPluginWriterWrite write);
 extern LogicalDecodingContext *range_use_callbacks(const OutputPluginCallbacks *callbacks);
+extern void range_watch(RecordWatcher function, void *arg);
 extern XLogRecPtr range_decode(RecordFilter filter, void *arg);
 
 extern StringInfo range_begin_row(void);
