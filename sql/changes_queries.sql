@@ -38,6 +38,7 @@ SELECT count(*) FROM (
 	INTERSECT SELECT c::text FROM c
 	INTERSECT SELECT slotctl.changes(:'start', :'stop')::text
 	INTERSECT SELECT l::text FROM l) alike;
+SELECT to_jsonb(f) ? 'renamed' AS aliased FROM slotctl.changes(:'start', :'stop') f(renamed) LIMIT 1;
 SELECT change_no, ordinality FROM slotctl.changes(:'start', :'stop') WITH ORDINALITY;
 
 -- Two cursors, one of which moves back, and one that outlives its transaction.

@@ -16,6 +16,31 @@ SELECT redo_sql, undo_sql FROM slotctl.changes(:'start');
 SELECT slotctl.flashback(:'start');
 SELECT tableoid::regclass, * FROM heap;
 
+-- Rows that are still where they were put are found without a scan.
+SELECT slotctl.mark() AS start \gset
+COPY heap (a) FROM stdin;
+5
+6
+\.
+INSERT INTO heap SELECT generate_series(10, 2000);
+UPDATE ONLY heap SET a = 0 WHERE j IS NOT NULL;
+BEGIN;
+SELECT pg_stat_get_xact_tuples_returned('heap'::regclass) AS scanned \gset
+SELECT slotctl.flashback(:'start');
+SELECT pg_stat_get_xact_tuples_returned('heap'::regclass) - :scanned;
+COMMIT;
+SELECT count(*), count(a) FROM ONLY heap;
+
+-- Rows that differ only in a long value, which an update does not log.
+CREATE TABLE letters (state text, body text);
+ALTER TABLE letters ALTER body SET STORAGE EXTERNAL;
+INSERT INTO letters VALUES ('draft', repeat('a', 9000)), ('sent', repeat('b', 9000));
+CHECKPOINT;
+SELECT slotctl.mark() AS start \gset
+UPDATE letters SET state = 'lost';
+SELECT slotctl.flashback(:'start');
+SELECT state, left(body, 1) FROM letters ORDER BY 1;
+
 -- No columns at all.
 CREATE TABLE nothing ();
 ALTER TABLE nothing REPLICA IDENTITY FULL;
@@ -78,6 +103,6 @@ SELECT table_name, op, old_row, new_row FROM slotctl.changes(:'start');
 SELECT slotctl.flashback(:'start', tables => '{whole}');
 SELECT tableoid::regclass, * FROM whole ORDER BY id;
 
-DROP TABLE heap, heir, nothing, second, odd, made, whole;
+DROP TABLE heap, heir, letters, nothing, second, odd, made, whole;
 DROP DOMAIN feeling;
 DROP TYPE mood, pair;

@@ -143,6 +143,8 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 		redo = row_change_redo(row);
 	if (wants_column(CHANGE_UNDO_SQL))
 		undo = row_change_undo(row);
+	if (query.for_undo && undo != NULL && op != OP_DELETE && !table->shape->has_key)
+		row_address_find(&undo->address, change);
 	if (wants_column(CHANGE_OLD_ROW) || wants_column(CHANGE_NOTE))
 		row_change_complete(row);
 	else if (wants_column(CHANGE_NEW_ROW))

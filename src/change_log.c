@@ -71,6 +71,7 @@ begin_scan(ForeignScanState *node, int flags)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 
+	change_row_check_descriptor(RelationGetDescr(node->ss.ss_currentRelation));
 	node->fdw_state = change_scan_begin(&node->ss, plan->fdw_private, plan->fdw_exprs,
 										whole_window, palloc0(sizeof(XLogRecPtr)));
 }

@@ -43,13 +43,13 @@ change_scan_plan(RelOptInfo *rel, List **operands)
 					  change_conditions_find(rel, operands));
 }
 
+/* The node's scan slot must begin with the columns of a change. */
 ChangeScan *
 change_scan_begin(ScanState *node, List *plan, List *operands, ChangeSource source, void *argument)
 {
 	ChangeScan *scan = palloc0(sizeof(ChangeScan));
 
 	require_replication();
-	change_row_check_descriptor(node->ss_ScanTupleSlot->tts_tupleDescriptor);
 
 	scan->node = node;
 	scan->columns = intVal(linitial(plan));

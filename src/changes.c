@@ -9,13 +9,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "executor/executor.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "change_scan.h"
 #include "compat.h"
@@ -29,6 +29,7 @@ typedef struct CallScanState
 	CustomScanState node;
 	SetExprState *call;
 	ChangeScan *scan;
+	TupleDesc	row_type;		/* if the row as a value is an extra column */
 } CallScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook = NULL;
@@ -81,6 +82,12 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 {
 	CallScanState *state = (CallScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+	TupleDesc	row_type = ExecTypeFromTL(list_truncate(list_copy(plan->custom_scan_tlist),
+														CHANGE_COLUMNS));
+
+	change_row_check_descriptor(row_type);
+	if (list_length(plan->custom_scan_tlist) > CHANGE_COLUMNS)
+		state->row_type = BlessTupleDesc(row_type);
 
 	/* This also checks the right to execute the function. */
 	state->call = ExecInitTableFunctionResult(linitial(plan->custom_exprs),
@@ -89,10 +96,22 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 									list_copy_tail(plan->custom_exprs, 1), query_from_call, state);
 }
 
+static void
+add_whole_row(TupleTableSlot *slot, TupleDesc row_type, ExprContext *context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+	slot->tts_values[CHANGE_COLUMNS] =
+		PointerGetDatum(heap_form_tuple(row_type, slot->tts_values, slot->tts_isnull)->t_data);
+	slot->tts_isnull[CHANGE_COLUMNS] = false;
+	MemoryContextSwitchTo(caller);
+}
+
 /* Not ExecScan(): when rechecking an update, it would take this for a join. */
 static TupleTableSlot *
 next_row(CustomScanState *node)
 {
+	CallScanState *state = (CallScanState *) node;
 	PlanState  *plan = &node->ss.ps;
 
 	for (;;)
@@ -101,9 +120,11 @@ next_row(CustomScanState *node)
 
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(plan->ps_ExprContext);
-		slot = change_scan_next(((CallScanState *) node)->scan);
+		slot = change_scan_next(state->scan);
 		if (TupIsNull(slot))
 			return NULL;
+		if (state->row_type != NULL)
+			add_whole_row(slot, state->row_type, plan->ps_ExprContext);
 
 		plan->ps_ExprContext->ecxt_scantuple = slot;
 		if (ExecQual(plan->qual, plan->ps_ExprContext))
@@ -156,25 +177,13 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 		  List *clauses, List *children)
 {
 	CustomScan *plan = makeNode(CustomScan);
-	TupleDesc	descriptor;
 
 	plan->methods = &scan_methods;
 	plan->scan.plan.targetlist = targets;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	plan->custom_private = linitial(path->custom_private);
 	plan->custom_exprs = copyObject(lsecond(path->custom_private));
-
-	/* There is no relation to take the scan's columns from. */
-	descriptor = get_expr_result_tupdesc(linitial(plan->custom_exprs), false);
-	for (int i = 0; i < descriptor->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
-		Var		   *var = makeVar(rel->relid, i + 1, attribute->atttypid, attribute->atttypmod,
-								  attribute->attcollation, 0);
-
-		plan->custom_scan_tlist = lappend(plan->custom_scan_tlist,
-										  makeTargetEntry((Expr *) var, i + 1, NULL, false));
-	}
+	plan->custom_scan_tlist = lthird(path->custom_private);
 	return &plan->scan.plan;
 }
 
@@ -189,8 +198,11 @@ replaceable_call(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 		return NULL;
 
 	call = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
-	if (!IsA(call, FuncExpr) || get_func_support(((FuncExpr *) call)->funcid) != support_function ||
-		(change_columns_needed(rel) & WHOLE_ROW) != 0)
+	if (!IsA(call, FuncExpr) || get_func_support(((FuncExpr *) call)->funcid) != support_function)
+		return NULL;
+
+	/* Rechecking a concurrent update would have the scan repeat one row. */
+	if (root->rowMarks != NIL)
 		return NULL;
 
 	/* A correlated subquery is better served by rows that are stored once. */
@@ -200,6 +212,30 @@ replaceable_call(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 			return NULL;
 	}
 	return (FuncExpr *) call;
+}
+
+/* What the scan gives, since there is no relation to take that from. */
+static List *
+scan_columns(PlannerInfo *root, RelOptInfo *rel, FuncExpr *call)
+{
+	RangeTblEntry *entry = root->simple_rte_array[rel->relid];
+	TupleDesc	descriptor = get_expr_result_tupdesc((Node *) call, false);
+	List	   *columns = NIL;
+
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+		Var		   *var = makeVar(rel->relid, i + 1, attribute->atttypid, attribute->atttypmod,
+								  attribute->attcollation, 0);
+
+		columns = lappend(columns, makeTargetEntry((Expr *) var, i + 1,
+												   strVal(list_nth(entry->eref->colnames, i)), false));
+	}
+
+	if (change_columns_needed(rel) & WHOLE_ROW)
+		columns = lappend(columns, makeTargetEntry((Expr *) makeWholeRowVar(entry, rel->relid, 0, false),
+												   descriptor->natts + 1, NULL, false));
+	return columns;
 }
 
 static void
@@ -212,7 +248,7 @@ replace_call(PlannerInfo *root, RelOptInfo *rel, FuncExpr *call)
 	List	   *plan = change_scan_plan(rel, &expressions);
 
 	custom->methods = &methods;
-	custom->custom_private = list_make2(plan, expressions);
+	custom->custom_private = list_make3(plan, expressions, scan_columns(root, rel, call));
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
 	path->pathtarget = rel->reltarget;

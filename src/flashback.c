@@ -187,12 +187,11 @@ read_value(Oid type, const ValueText *value)
 static uint64
 run_statement(Flashback *flashback, const Statement *statement)
 {
-	int			room = 2 * statement->table->ncolumns;
+	int			room = statement_max_parameters(statement->table);
 	StatementParameters parameters = {
-		.columns = palloc(room * sizeof(Column *)),
+		.types = palloc(room * sizeof(Oid)),
 		.values = palloc(room * sizeof(ValueText *))
 	};
-	Oid		   *types = palloc(room * sizeof(Oid));
 	Datum	   *values = palloc0(room * sizeof(Datum));
 	char	   *nulls = palloc(room);
 	StringInfo	sql = makeStringInfo();
@@ -201,13 +200,12 @@ run_statement(Flashback *flashback, const Statement *statement)
 	statement_write(sql, statement, &parameters);
 	for (int i = 0; i < parameters.count; i++)
 	{
-		types[i] = parameters.columns[i]->type.oid;
 		nulls[i] = parameters.values[i]->data == NULL ? 'n' : ' ';
 		if (parameters.values[i]->data != NULL)
-			values[i] = read_value(types[i], parameters.values[i]);
+			values[i] = read_value(parameters.types[i], parameters.values[i]);
 	}
 
-	status = SPI_execute_plan(find_plan(flashback, sql->data, parameters.count, types),
+	status = SPI_execute_plan(find_plan(flashback, sql->data, parameters.count, parameters.types),
 							  values, nulls, false, 0);
 	if (status < 0)
 		elog(ERROR, "could not run \"%s\": %s", sql->data, SPI_result_code_string(status));

@@ -41,6 +41,7 @@ statement_create(StatementKind kind, const TableShape *table)
 	statement->match = palloc0(2 * table->ncolumns * sizeof(ValueText *));
 	statement->assign = statement->match + table->ncolumns;
 	statement->matches_all = false;
+	statement->address = (RowAddress) {InvalidOid};
 	return statement;
 }
 
@@ -103,7 +104,7 @@ write_value(StringInfo out, const Column *column, const ValueText *value,
 {
 	if (parameters != NULL)
 	{
-		parameters->columns[parameters->count] = column;
+		parameters->types[parameters->count] = column->type.oid;
 		parameters->values[parameters->count] = value;
 		appendStringInfo(out, "$%d", ++parameters->count);
 		return;
@@ -212,19 +213,14 @@ matches_key(const Statement *statement)
 	return table->has_key;
 }
 
+/* Write the conditions on the matched columns, after any written already. */
 static void
-write_where(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_conditions(StringInfo out, const Statement *statement, bool by_key, bool any,
+				 StatementParameters *parameters)
 {
-	const TableShape *table = statement->table;
-	bool		by_key = matches_key(statement);
-	bool		any = false;
-
-	if (!by_key)
-		appendStringInfo(out, " WHERE ctid = (SELECT ctid FROM ONLY %s", table->sql_name);
-
-	for (int i = 0; i < table->ncolumns; i++)
+	for (int i = 0; i < statement->table->ncolumns; i++)
 	{
-		const Column *column = &table->columns[i];
+		const Column *column = &statement->table->columns[i];
 
 		if (statement->match[i] == NULL)
 			continue;
@@ -239,10 +235,60 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 		else
 			write_exact_condition(out, column, statement->match[i], parameters);
 	}
+}
+
+static void
+write_system_value(StringInfo out, Oid type, const char *string, StatementParameters *parameters)
+{
+	Column		column = {.type.oid = type};
+	ValueText  *value = palloc(sizeof(ValueText));
+
+	*value = (ValueText) {string, strlen(string)};
+	write_value(out, &column, value, parameters);
+}
+
+/* Write a subquery for the row if it is still where the change put it. */
+static void
+write_address_lookup(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	const RowAddress *address = &statement->address;
+
+	appendStringInfo(out, "(SELECT ctid FROM ONLY %s WHERE ctid = ", statement->table->sql_name);
+	write_system_value(out, TIDOID,
+					   psprintf("(%u,%u)", BlockIdGetBlockNumber(&address->tid.ip_blkid),
+								address->tid.ip_posid), parameters);
+	append_constant(out, " AND xmin = ");
+	write_system_value(out, XIDOID, psprintf("%u", address->xmin), parameters);
+	write_conditions(out, statement, false, true, parameters);
+	append_constant(out, ")");
+}
+
+static void
+write_where(StringInfo out, const Statement *statement, StatementParameters *parameters)
+{
+	const TableShape *table = statement->table;
+	bool		has_address = statement->address.file_number == table->file_number;
+
+	if (matches_key(statement))
+	{
+		write_conditions(out, statement, true, false, parameters);
+		return;
+	}
+
+	append_constant(out, " WHERE ctid = ");
+	if (has_address)
+	{
+		append_constant(out, "coalesce(");
+		write_address_lookup(out, statement, parameters);
+		append_constant(out, ", ");
+	}
 
 	/* With no LIMIT, a second matching row is an error. */
-	if (!by_key)
-		appendStringInfoString(out, statement->matches_all ? " LIMIT 1)" : ")");
+	appendStringInfo(out, "(SELECT ctid FROM ONLY %s", table->sql_name);
+	write_conditions(out, statement, false, false, parameters);
+	appendStringInfoString(out, statement->matches_all ? " LIMIT 1)" : ")");
+	if (has_address)
+		append_constant(out, ")");
 }
 
 static inline bool
@@ -450,6 +496,7 @@ statement_pack(StringInfo out, const Statement *statement)
 {
 	appendStringInfoCharMacro(out, statement->kind);
 	appendStringInfoCharMacro(out, statement->matches_all);
+	append_bytes(out, &statement->address, sizeof(RowAddress));
 	pack_values(out, statement->table, statement->match, true);
 	pack_values(out, statement->table, statement->assign, false);
 }
@@ -466,6 +513,7 @@ statement_unpack(StringInfo in, const TableShape *today)
 	bool		lost_match = false;
 
 	statement->matches_all = pq_getmsgbyte(in);
+	pq_copymsgbytes(in, (char *) &statement->address, sizeof(RowAddress));
 
 	while (in->cursor < in->len)
 	{

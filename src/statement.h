@@ -7,6 +7,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "row_address.h"
 #include "table_shape.h"
 
 typedef enum StatementKind
@@ -24,15 +25,18 @@ typedef struct Statement
 	const ValueText **match;	/* the values that the row must have */
 	const ValueText **assign;	/* the values that it is to get */
 	bool		matches_all;	/* is one matching row as good as another? */
+	RowAddress	address;		/* where to look first if there is no key */
 } Statement;
 
 /* Receives the values of a statement that is written with $1, $2, ... */
 typedef struct StatementParameters
 {
 	int			count;
-	const Column **columns;		/* room for two for each column */
+	Oid		   *types;
 	const ValueText **values;
 } StatementParameters;
+
+#define statement_max_parameters(table) (3 * (table)->ncolumns + 2)
 
 extern Statement *statement_create(StatementKind kind, const TableShape *table);
 extern void statement_write(StringInfo out, const Statement *statement,

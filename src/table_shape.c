@@ -186,6 +186,7 @@ table_shape(Relation relation)
 	TupleDesc	descriptor = RelationGetDescr(relation);
 
 	shape->relid = RelationGetRelid(relation);
+	shape->file_number = relation->rd_rel->relfilenode;
 	shape->schema_name = get_namespace_name(RelationGetNamespace(relation));
 	if (shape->schema_name == NULL)
 		elog(ERROR, "cache lookup failed for namespace %u", RelationGetNamespace(relation));

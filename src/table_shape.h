@@ -40,6 +40,7 @@ typedef struct Column
 typedef struct TableShape
 {
 	Oid			relid;
+	Oid			file_number;
 	const char *schema_name;
 	const char *table_name;
 	const char *sql_name;		/* qualified and quoted */

@@ -10,6 +10,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datetime.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -94,6 +95,24 @@ integer_text(int64 value)
 	return (ValueText) {digits, pg_lltoa(value, digits)};
 }
 
+/* What the output function gives in UTC, without looking the zone up. */
+static ValueText
+utc_text(ValueType *type, TimestampTz value)
+{
+	char	   *string = palloc(MAXDATELEN + 1);
+	struct pg_tm fields;
+	fsec_t		fraction;
+
+	if (TIMESTAMP_NOT_FINITE(value) || timestamp2tm(value, NULL, &fields, &fraction, NULL, NULL) != 0)
+		string = OutputFunctionCall(&type->output, TimestampTzGetDatum(value));
+	else
+	{
+		fields.tm_isdst = 0;
+		EncodeDateTime(&fields, fraction, true, 0, NULL, USE_ISO_DATES, string);
+	}
+	return (ValueText) {string, strlen(string)};
+}
+
 /* The text of a value that is not null.  It may point into the value. */
 ValueText
 value_text(ValueType *type, Datum value)
@@ -111,6 +130,8 @@ value_text(ValueType *type, Datum value)
 			return integer_text(DatumGetInt32(value));
 		case INT8OID:
 			return integer_text(DatumGetInt64(value));
+		case TIMESTAMPTZOID:
+			return utc_text(type, DatumGetTimestampTz(value));
 		case BPCHAROID:
 		case JSONOID:
 		case TEXTOID:
