@@ -45,7 +45,7 @@ report_lost_snapshot(const RestartPlan *plan)
 static void
 seed(LogicalDecodingContext *context, const RestartPlan *plan)
 {
-	xl_running_xacts quiet = {.nextXid = plan->xmin,.oldestRunningXid = plan->xmin};
+	xl_running_xacts quiet = {.nextXid = plan->xmin, .oldestRunningXid = plan->xmin};
 	int			log_level = log_min_messages;
 
 	/* The builder would log that nothing runs here, which need not be true. */

@@ -40,9 +40,9 @@ DdlLog *
 ddl_log_create(void)
 {
 	DdlLog	   *log = palloc(sizeof(DdlLog));
-	HASHCTL		writers = {.keysize = sizeof(TransactionId),.entrysize = sizeof(Writer),
+	HASHCTL		writers = {.keysize = sizeof(TransactionId), .entrysize = sizeof(Writer),
 	.hcxt = CurrentMemoryContext};
-	HASHCTL		changes = {.keysize = sizeof(CatalogKey),.entrysize = sizeof(CatalogChange),
+	HASHCTL		changes = {.keysize = sizeof(CatalogKey), .entrysize = sizeof(CatalogChange),
 	.hcxt = CurrentMemoryContext};
 
 	log->writers = hash_create("catalog writers", 64, &writers, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);

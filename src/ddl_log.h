@@ -16,7 +16,8 @@ typedef struct CatalogChange
 	TransactionId xid;			/* top-level */
 	XLogRecPtr	lsn;			/* from here its own transaction sees it */
 	XLogRecPtr	commit_lsn;		/* from here all others do */
-	XLogRecPtr	earlier_commit_lsn; /* of the transaction that changed it before */
+	XLogRecPtr	earlier_commit_lsn; /* of the transaction that changed it
+									 * before */
 } CatalogChange;
 
 typedef struct DdlLog DdlLog;

@@ -131,7 +131,10 @@ list_database(Form_pg_database row)
 {
 	Database   *database = find_database(row->oid);
 
-	/* Connecting to one that allows it to nobody could get in the way of a copy. */
+	/*
+	 * Connecting to one that allows it to nobody could get in the way of a
+	 * copy.
+	 */
 	if (database_is_invalid_form(row) || (!row->datallowconn && keeper_copy(row->oid) == NULL))
 		return;
 	if (database == NULL)
@@ -427,7 +430,7 @@ tend_databases(void)
 			keeper_shed(database->oid);
 		if (database->worker == NULL && !waiting && !in_recovery)
 			database->order_in_recovery = false;
-		following |= !database->has_led && 
+		following |= !database->has_led &&
 			(waiting || database->worker != NULL || !database->result.succeeded);
 	}
 	return following;

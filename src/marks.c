@@ -251,7 +251,7 @@ void
 marks_trim(XLogRecPtr old_floor, XLogRecPtr new_floor)
 {
 	TimestampTz expiry = GetCurrentTimestamp() -
-		((int64) slotctl_history_retention + slotctl_time_map_retention) * USECS_PER_SEC;
+	((int64) slotctl_history_retention + slotctl_time_map_retention) * USECS_PER_SEC;
 	Relation	relation = store_open(MARKS_RELATION, RowExclusiveLock);
 	MarkScan   *scan = marks_from_lsn(InvalidXLogRecPtr, ForwardScanDirection);
 	Mark		kept = {0};

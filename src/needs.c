@@ -35,7 +35,7 @@ add(List *needs, int32 kind, uint32 value, Oid catalog, Oid object)
 {
 	Need	   *need = palloc(sizeof(Need));
 
-	*need = (Need) {.key = {kind, value},.catalog = catalog,.object = object};
+	*need = (Need) {.key = {kind, value}, .catalog = catalog, .object = object};
 	return lappend(needs, need);
 }
 

@@ -86,7 +86,7 @@ oldest_allowed_wal(void)
 	if (max_slot_wal_keep_size_mb < 0)
 		return InvalidXLogRecPtr;
 	return lsn_min(start_of_last(Max(max_slot_wal_keep_size_mb, wal_keep_size_mb)),
-			   wal_segment_start(GetRedoRecPtr()));
+				   wal_segment_start(GetRedoRecPtr()));
 }
 
 /* The oldest LSN that pin_wal() is likely to accept. */

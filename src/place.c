@@ -112,7 +112,10 @@ attempt(const SlotState *state, Target target, const ReplicationSlot *before)
 		SpinLockRelease(&slot->mutex);
 	}
 
-	/* Going forward, the slot's own restart point will do if no later one does. */
+	/*
+	 * Going forward, the slot's own restart point will do if no later one
+	 * does.
+	 */
 	target.cheap_only |= forward;
 	target.force &= !forward;
 	reach = reach_position(&target, before);

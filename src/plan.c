@@ -71,7 +71,7 @@ next_logged_mark(XLogReaderState *reader, Mark *mark)
 
 		if (running != NULL)
 		{
-			*mark = (Mark) {.lsn = reader->ReadRecPtr,.xmin = running->oldestRunningXid,
+			*mark = (Mark) {.lsn = reader->ReadRecPtr, .xmin = running->oldestRunningXid,
 			.xmax = running->nextXid};
 			return true;
 		}

@@ -9,10 +9,12 @@
 
 typedef struct RestartPlan
 {
-	XLogRecPtr	restart_lsn;	/* all that commits after the position began later */
+	XLogRecPtr	restart_lsn;	/* all that commits after the position began
+								 * later */
 	TransactionId xmin;			/* the oldest transaction running there */
 	XLogRecPtr	read_lsn;		/* all that ran there began after this */
-	bool		borrowed;		/* no such point: use another slot's snapshot file */
+	bool		borrowed;		/* no such point: use another slot's snapshot
+								 * file */
 } RestartPlan;
 
 /* Where to find running-transactions records. */

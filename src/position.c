@@ -83,7 +83,7 @@ position_parse(const char *text)
 				errhint("Give an LSN such as '0/16B3748' or a time such as '2026-12-25 10:00+08'."));
 	}
 	PG_END_TRY();
-	return (PositionArg) {.is_time = true,.time = time};
+	return (PositionArg) {.is_time = true, .time = time};
 }
 
 static PositionArg
@@ -96,7 +96,7 @@ get_argument(FunctionCallInfo fcinfo, int argno)
 	if (types[argno] == PG_LSNOID)
 		return (PositionArg) {.lsn = PG_GETARG_LSN(argno)};
 	if (types[argno] == TIMESTAMPTZOID)
-		return (PositionArg) {.is_time = true,.time = PG_GETARG_TIMESTAMPTZ(argno)};
+		return (PositionArg) {.is_time = true, .time = PG_GETARG_TIMESTAMPTZ(argno)};
 	return position_parse(text_to_cstring(PG_GETARG_TEXT_PP(argno)));
 }
 

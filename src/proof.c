@@ -109,7 +109,10 @@ proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
 	{
 		const ReplicationSlot *slot = lfirst(cell);
 
-		/* Other tools copy slot files to an old server's standby after the fact. */
+		/*
+		 * Other tools copy slot files to an old server's standby after the
+		 * fact.
+		 */
 		if (SERVER_DECODES_IN_RECOVERY || (!RecoveryInProgress() && lsn >= timeline_begin()) ||
 			slot_note_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN)
 			return true;

@@ -10,10 +10,13 @@
 /* Counters that only grow; the launcher compares them with earlier values. */
 typedef struct Pulse
 {
-	uint64		activity;		/* others began or ended transactions, or a standby joined */
+	uint64		activity;		/* others began or ended transactions, or a
+								 * standby joined */
 	XLogRecPtr	active_lsn;		/* the end of WAL when that was last seen */
-	uint64		written;		/* bytes of WAL that count toward mark_distance */
-	uint64		slot_changes;	/* a slot was made, dropped, altered or moved back */
+	uint64		written;		/* bytes of WAL that count toward
+								 * mark_distance */
+	uint64		slot_changes;	/* a slot was made, dropped, altered or moved
+								 * back */
 	uint64		slot_progress;	/* a slot moved forward */
 } Pulse;
 

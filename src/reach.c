@@ -93,7 +93,7 @@ pin_any_start(XLogRecPtr position, RestartPlan *plan)
 	XLogReaderState *reader = wal_open(pin_oldest_wal(), position + 1);
 	bool		pinned = wal_next(reader) && pin_wal(reader->ReadRecPtr) == NULL;
 
-	*plan = (RestartPlan) {.restart_lsn = reader->ReadRecPtr,.read_lsn = reader->ReadRecPtr};
+	*plan = (RestartPlan) {.restart_lsn = reader->ReadRecPtr, .read_lsn = reader->ReadRecPtr};
 	wal_close(reader);
 	return pinned;
 }

@@ -76,7 +76,7 @@ static XLogRecPtr
 exact_start(PositionArg restart, const ReplicationSlot *slot)
 {
 	bool		time_is_lost = restart.is_time && restart.time <= GetCurrentTimestamp() &&
-		XLogRecPtrIsInvalid(time_lower_bound(restart.time));
+	XLogRecPtrIsInvalid(time_lower_bound(restart.time));
 	XLogRecPtr	wanted = time_is_lost ? wal_oldest() : position_start(restart);
 	XLogRecPtr	start = reach_first_position(wanted, wal_now());
 

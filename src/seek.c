@@ -57,7 +57,10 @@ seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 	if (note.role != SLOT_UNKNOWN)
 		slot_note_write(NameStr(old.name), (SlotNote) {note.role, timeline_current(), false});
 
-	/* A copy that is left ahead would skip what the caller has just asked for. */
+	/*
+	 * A copy that is left ahead would skip what the caller has just asked
+	 * for.
+	 */
 	if (back && note.role != SLOT_UNKNOWN)
 		publish_slots();
 	if (back && old.failover)

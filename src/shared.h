@@ -18,7 +18,8 @@ typedef struct RoundResult
 {
 	bool		succeeded;
 	bool		enabled;		/* does the database keep history? */
-	bool		has_led;		/* it ran on a primary, and any takeover is done */
+	bool		has_led;		/* it ran on a primary, and any takeover is
+								 * done */
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
 	TransactionId awaited_xmin; /* as in Window */
 	TransactionId floor_xmin;	/* on a standby, as from proof_floor() */

@@ -81,7 +81,7 @@ check_failover_flag(bool temporary)
 static Datum
 create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force)
 {
-	Target		target = {.position = state.confirmed_flush,.force = force};
+	Target		target = {.position = state.confirmed_flush, .force = force};
 	const char *refusal;
 
 	require_argument(fcinfo, 1, "plugin");

@@ -111,7 +111,7 @@ collect_file(Proof *proof, FileKey key, XLogReaderState *record)
 	WrittenFile *file = hash_search(proof->files, &key, HASH_ENTER, &found);
 
 	if (!found)
-		*file = (WrittenFile) {.key = key,.first_lsn = record->ReadRecPtr};
+		*file = (WrittenFile) {.key = key, .first_lsn = record->ReadRecPtr};
 }
 
 /*
@@ -349,7 +349,7 @@ static char *
 describe_spoiled(const Proof *proof)
 {
 	const WrittenFile *file = proof->spoiled.file;
-	Need		table = {.key.kind = KEY_RELATION,.catalog = RelationRelationId,.object = file->relid};
+	Need		table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
 
 	if (proof->spoiled_by == NULL)
 		return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X and has since been dropped, truncated or rewritten.",
@@ -362,7 +362,7 @@ describe_spoiled(const Proof *proof)
 static HTAB *
 create_hash(const char *name, Size key_size, Size entry_size)
 {
-	HASHCTL		control = {.keysize = key_size,.entrysize = entry_size,.hcxt = CurrentMemoryContext};
+	HASHCTL		control = {.keysize = key_size, .entrysize = entry_size, .hcxt = CurrentMemoryContext};
 
 	return hash_create(name, 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }

@@ -10,7 +10,8 @@
 typedef struct Obstacle
 {
 	const char *cause;			/* a sentence; NULL if there is no obstacle */
-	XLogRecPtr	passed_at;		/* the first position past it; invalid if none yet */
+	XLogRecPtr	passed_at;		/* the first position past it; invalid if none
+								 * yet */
 } Obstacle;
 
 extern Obstacle wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end);

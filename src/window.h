@@ -11,8 +11,10 @@ typedef struct Window
 {
 	bool		kept;			/* is there a usable keeper? */
 	XLogRecPtr	held_lsn;		/* where its WAL starts */
-	Mark		floor;			/* the oldest mark it holds; lsn invalid if none */
-	Mark		oldest;			/* the oldest position; lsn invalid if none yet */
+	Mark		floor;			/* the oldest mark it holds; lsn invalid if
+								 * none */
+	Mark		oldest;			/* the oldest position; lsn invalid if none
+								 * yet */
 	TransactionId awaited_xmin; /* else a mark with this xmin gets us further */
 } Window;
 
