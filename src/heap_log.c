@@ -37,8 +37,8 @@
 
 /*
  * Set up, under the current memory context, space that spills beyond the given
- * number of bytes.  It is split so that the flow of copies, each read about
- * once, does not push the indexes out.
+ * number of bytes.  It is split so that what flows by in WAL order does not
+ * push out the indexes, which are used again and again.
  */
 void
 heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory)
@@ -91,7 +91,7 @@ remember(HeapLogSpace *space, HeapLog *log, BlockNumber block, OffsetNumber offs
 		 HeapCopy copy)
 {
 	sparse_array_set(space->indexes, &log->latest, tuple_index(block, offset), copy);
-	sparse_array_set(space->indexes, &log->copies, log->ncopies++, copy);
+	sparse_array_set(space->contents, &log->copies, log->ncopies++, copy);
 }
 
 static void
@@ -170,7 +170,7 @@ remember_replaced(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 	ref = tuple_ref(Max(image, placed), old.offset);
 	if (XLogRecHasBlockImage(record, old.block_id))
 		check_own_image(space, record, ref, old.xmax);
-	sparse_array_set(space->indexes, &space->replaced, change_index(space, record->ReadRecPtr),
+	sparse_array_set(space->contents, &space->replaced, change_index(space, record->ReadRecPtr),
 					 old.deleted ? ref | WAS_DELETED : ref);
 }
 
@@ -199,7 +199,7 @@ heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple, b
 		elog(ERROR, "change at %X/%X precedes the range's transactions",
 			 LSN_FORMAT_ARGS(change_lsn));
 
-	word = sparse_array_get(space->indexes, space->replaced, change_index(space, change_lsn));
+	word = sparse_array_get(space->contents, space->replaced, change_index(space, change_lsn));
 	*deleted = (word & WAS_DELETED) != 0;
 	return word != 0 && heap_copy_read(space->contents, word & ~WAS_DELETED, tuple);
 }

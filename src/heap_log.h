@@ -25,8 +25,8 @@ typedef struct HeapLog
 /* The space that all logs share. */
 typedef struct HeapLogSpace
 {
-	Scratch    *contents;		/* copies */
-	Scratch    *indexes;		/* sparse arrays */
+	Scratch    *contents;		/* copies, and arrays that are in WAL order */
+	Scratch    *indexes;		/* the other arrays */
 	XLogRecPtr	first_change;	/* no earlier change is asked about */
 	SparseArray replaced;		/* TupleRef by the LSN of the change */
 } HeapLogSpace;

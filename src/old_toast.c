@@ -116,7 +116,7 @@ index_new_copies(HeapLogSpace *space, HeapLog *log)
 {
 	for (; log->ncopies_indexed < log->ncopies; log->ncopies_indexed++)
 	{
-		HeapCopy	copy = sparse_array_get(space->indexes, log->copies, log->ncopies_indexed);
+		HeapCopy	copy = sparse_array_get(space->contents, log->copies, log->ncopies_indexed);
 		int			count = heap_copy_count(space->contents, copy);
 
 		CHECK_FOR_INTERRUPTS();

@@ -6,6 +6,9 @@
  * as the space grows, and the file is made only when two blocks first compete
  * for a frame.  Every block below nblocks is in its frame or in the file.
  *
+ * Blocks are small, because most reads are of one row or one word.  Frames lie
+ * side by side in extents, so that what was appended is written in large runs.
+ *
  * The file outlives transactions, because decoding aborts one for each that it
  * replays.  It counts towards temp_file_limit and goes when the process exits.
  */
@@ -18,15 +21,19 @@
 
 #include "scratch.h"
 
-#define MIN_FRAMES 4
-#define MAX_FRAMES (128 * 1024)
+#define BLOCK_SIZE 1024
+#define FRAMES_PER_EXTENT 32
+#define EXTENT_SIZE (FRAMES_PER_EXTENT * BLOCK_SIZE)
+#define MAX_EXTENTS (64 * 1024)
 
-typedef struct Frame
+#define NO_BLOCK PG_UINT64_MAX
+
+typedef struct Extent
 {
-	char	   *data;			/* NULL until first used */
-	uint64		block;
-	bool		dirty;
-} Frame;
+	uint64		blocks[FRAMES_PER_EXTENT];	/* what each frame holds */
+	bool		dirty[FRAMES_PER_EXTENT];
+	char		frames[FRAMES_PER_EXTENT][BLOCK_SIZE];
+} Extent;
 
 struct Scratch
 {
@@ -34,30 +41,30 @@ struct Scratch
 	File		file;			/* -1 until something spills */
 	ScratchAddress end;			/* the first byte not handed out */
 	uint64		nblocks;
-	uint32		nframes;		/* a power of two */
-	Frame		frames[FLEXIBLE_ARRAY_MEMBER];
+	uint32		nextents;		/* a power of two */
+	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
 };
 
 /*
  * Make an empty space, under the current memory context, that keeps at most
- * the given number of bytes in memory.
+ * the given number of its bytes in memory.
  */
 Scratch *
 scratch_create(Size memory)
 {
-	Size		wanted = Min(Max(memory / SCRATCH_BLOCK_SIZE, MIN_FRAMES), MAX_FRAMES);
-	uint32		nframes = pg_prevpower2_32((uint32) wanted);
+	Size		wanted = Min(Max(memory / EXTENT_SIZE, 1), MAX_EXTENTS);
+	uint32		nextents = pg_prevpower2_32((uint32) wanted);
 	MemoryContext context;
 	Scratch    *scratch;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scratch",
 									ALLOCSET_SMALL_SIZES);
 	scratch = MemoryContextAllocZero(context,
-									 offsetof(Scratch, frames) + nframes * sizeof(Frame));
+									 offsetof(Scratch, extents) + nextents * sizeof(Extent *));
 	scratch->context = context;
 	scratch->file = -1;
 	scratch->end = sizeof(uint64);
-	scratch->nframes = nframes;
+	scratch->nextents = nextents;
 	return scratch;
 }
 
@@ -69,15 +76,23 @@ scratch_destroy(Scratch *scratch)
 	MemoryContextDelete(scratch->context);
 }
 
+/*
+ * Write a dirty frame, and those after it that continue it in the file.
+ */
 static void
-write_frame(Scratch *scratch, const Frame *frame)
+write_frames(Scratch *scratch, Extent *extent, int first)
 {
+	uint64		block = extent->blocks[first];
+	int			count = 0;
+
+	while (first + count < FRAMES_PER_EXTENT && extent->dirty[first + count] &&
+		   extent->blocks[first + count] == block + count)
+		extent->dirty[first + count++] = false;
+
 	if (scratch->file < 0)
 		scratch->file = OpenTemporaryFile(true);
-
-	if (FileWrite(scratch->file, frame->data, SCRATCH_BLOCK_SIZE,
-				  (off_t) (frame->block * SCRATCH_BLOCK_SIZE),
-				  WAIT_EVENT_BUFFILE_WRITE) != SCRATCH_BLOCK_SIZE)
+	if (FileWrite(scratch->file, (char *) extent->frames + first * BLOCK_SIZE, count * BLOCK_SIZE,
+				  (off_t) (block * BLOCK_SIZE), WAIT_EVENT_BUFFILE_WRITE) != count * BLOCK_SIZE)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not write to file \"%s\": %m",
@@ -85,45 +100,61 @@ write_frame(Scratch *scratch, const Frame *frame)
 }
 
 static void
-read_frame(const Scratch *scratch, const Frame *frame)
+read_block(const Scratch *scratch, uint64 block, char *frame)
 {
-	int			nread = FileRead(scratch->file, frame->data, SCRATCH_BLOCK_SIZE,
-								 (off_t) (frame->block * SCRATCH_BLOCK_SIZE),
-								 WAIT_EVENT_BUFFILE_READ);
+	int			nread = FileRead(scratch->file, frame, BLOCK_SIZE,
+								 (off_t) (block * BLOCK_SIZE), WAIT_EVENT_BUFFILE_READ);
 
 	if (nread < 0)
 		ereport(ERROR,
 				(errcode_for_file_access(),
 				 errmsg("could not read file \"%s\": %m",
 						FilePathName(scratch->file))));
-	if (nread != SCRATCH_BLOCK_SIZE)
+	if (nread != BLOCK_SIZE)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
 				 errmsg("could not read file \"%s\": read %d of %d",
-						FilePathName(scratch->file), nread, SCRATCH_BLOCK_SIZE)));
+						FilePathName(scratch->file), nread, BLOCK_SIZE)));
+}
+
+static Extent *
+create_extent(const Scratch *scratch)
+{
+	Extent	   *extent = MemoryContextAlloc(scratch->context, sizeof(Extent));
+
+	for (int i = 0; i < FRAMES_PER_EXTENT; i++)
+	{
+		extent->blocks[i] = NO_BLOCK;
+		extent->dirty[i] = false;
+	}
+	return extent;
 }
 
 /*
- * Give the frame to another block.  A block that is new starts as zeros.
+ * Bring a block into its frame.  A block that is new starts as zeros.
  */
 static pg_noinline void
-load_frame(Scratch *scratch, Frame *frame, uint64 block)
+load_block(Scratch *scratch, Extent **place, uint64 block)
 {
-	if (frame->data == NULL)
-		frame->data = MemoryContextAlloc(scratch->context, SCRATCH_BLOCK_SIZE);
-	else if (frame->dirty)
-		write_frame(scratch, frame);
+	int			frame = block % FRAMES_PER_EXTENT;
+	Extent	   *extent;
 
-	frame->block = block;
-	frame->dirty = (block >= scratch->nblocks);
-	if (frame->dirty)
+	if (*place == NULL)
+		*place = create_extent(scratch);
+	extent = *place;
+	if (extent->dirty[frame])
+		write_frames(scratch, extent, frame);
+
+	if (block < scratch->nblocks)
+		read_block(scratch, block, extent->frames[frame]);
+	else
 	{
 		Assert(block == scratch->nblocks);
 		scratch->nblocks++;
-		memset(frame->data, 0, SCRATCH_BLOCK_SIZE);
+		memset(extent->frames[frame], 0, BLOCK_SIZE);
+		extent->dirty[frame] = true;
 	}
-	else
-		read_frame(scratch, frame);
+	extent->blocks[frame] = block;
 }
 
 /*
@@ -132,14 +163,15 @@ load_frame(Scratch *scratch, Frame *frame, uint64 block)
 static inline char *
 locate(Scratch *scratch, ScratchAddress address, bool for_writing)
 {
-	uint64		block = address / SCRATCH_BLOCK_SIZE;
-	Frame	   *frame = &scratch->frames[block & (scratch->nframes - 1)];
+	uint64		block = address / BLOCK_SIZE;
+	Extent	  **place = &scratch->extents[address / EXTENT_SIZE & (scratch->nextents - 1)];
+	int			frame = block % FRAMES_PER_EXTENT;
 
-	if (unlikely(frame->block != block || frame->data == NULL))
-		load_frame(scratch, frame, block);
+	if (unlikely(*place == NULL || (*place)->blocks[frame] != block))
+		load_block(scratch, place, block);
 	if (for_writing)
-		frame->dirty = true;
-	return frame->data + address % SCRATCH_BLOCK_SIZE;
+		(*place)->dirty[frame] = true;
+	return (*place)->frames[frame] + address % BLOCK_SIZE;
 }
 
 /*
@@ -148,7 +180,7 @@ locate(Scratch *scratch, ScratchAddress address, bool for_writing)
 static inline Size
 part_in_block(ScratchAddress address, Size size)
 {
-	return Min(size, SCRATCH_BLOCK_SIZE - address % SCRATCH_BLOCK_SIZE);
+	return Min(size, BLOCK_SIZE - address % BLOCK_SIZE);
 }
 
 /*
@@ -186,7 +218,7 @@ scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size)
 
 /*
  * Add words that are all zero, and return the address of the first.  Their
- * number is a power of two, and they fill less than a block.
+ * number is a power of two, and they take at most half a kilobyte.
  */
 ScratchAddress
 scratch_append_words(Scratch *scratch, int count)
@@ -194,7 +226,7 @@ scratch_append_words(Scratch *scratch, int count)
 	uint64		size = count * sizeof(uint64);
 	ScratchAddress start = TYPEALIGN64(size, scratch->end);
 
-	Assert(size < SCRATCH_BLOCK_SIZE && SCRATCH_BLOCK_SIZE % size == 0);
+	Assert(size < BLOCK_SIZE && BLOCK_SIZE % size == 0);
 
 	(void) locate(scratch, start, true);
 	scratch->end = start + size;

@@ -5,9 +5,6 @@
 #ifndef SLOTCTL_SCRATCH_H
 #define SLOTCTL_SCRATCH_H
 
-/* The unit in which scratch space moves between memory and disk. */
-#define SCRATCH_BLOCK_SIZE 8192
-
 typedef struct Scratch Scratch;
 
 /* The number of a byte in scratch space.  Nothing is ever stored at zero. */
