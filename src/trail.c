@@ -6,10 +6,12 @@
  * Invariant: the log of a followed table has been given every record of that
  * table from trail->start up to and including the one at trail->last.
  *
- * Nothing is done before it is needed.  The trail goes only as far as the
- * latest change asked about.  It begins with the range, and begins again from
- * further back only when a tuple turns out to be older; that happens at most
- * twice.  A table is followed from the first question about it, and catches up
+ * Nothing is done before the first question.  The trail then begins with the
+ * range, and once it has reached the decoder it shares the records that the
+ * decoder reads.  It begins again from further back only when a tuple turns out
+ * to be older; that happens at most twice.
+ *
+ * A table is followed from the first question about it, and catches up
  * by reading again the stretch in which it had records.  Many tables would each
  * read the same WAL, so when catching up has used its allowance a sweep takes
  * along all that may yet be asked about.  That leaves only tables made later,
@@ -66,13 +68,15 @@ struct Trail
 
 	TrailStart	reach;
 	XLogRecPtr	start;
-	XLogRecPtr	last;			/* start of the last record read, or invalid */
-	XLogReaderState *reader;
+	XLogRecPtr	last;			/* start of the last record taken, or invalid */
+	XLogReaderState *reader;	/* falls behind while the decoder's is shared */
 
 	/* The first records that tell full_page_writes, and that it is off. */
 	XLogRecPtr	images_told;
 	XLogRecPtr	images_off;
 };
+
+static void watch_decoder(XLogReaderState *record, void *arg);
 
 static void
 start_at(Trail *trail, XLogRecPtr start)
@@ -107,6 +111,7 @@ trail_begin(TrailForecast forecast)
 	trail->forecast = forecast;
 	trail->reach = TRAIL_FROM_RANGE;
 	start_at(trail, range_restart_lsn());
+	range_watch(watch_decoder, trail);
 	return trail;
 }
 
@@ -223,20 +228,12 @@ trail_images_were_off(const Trail *trail, XLogRecPtr lsn)
 	return !XLogRecPtrIsInvalid(trail->images_off) && trail->images_off <= lsn;
 }
 
-/*
- * Take in one more record, or return false at the end of the range.
- */
-bool
-trail_step(Trail *trail)
+static void
+take_record(Trail *trail, XLogReaderState *record)
 {
-	XLogReaderState *record = trail->reader;
-	TableFile  *ignored;
-
-	if (!wal_next(record))
-		return false;
+	TableFile  *ignored = offer(trail, record, FOLLOWED);
 
 	trail->last = record->ReadRecPtr;
-	ignored = offer(trail, record, FOLLOWED);
 	if (ignored != NULL)
 	{
 		if (XLogRecPtrIsInvalid(ignored->first_ignored))
@@ -245,6 +242,22 @@ trail_step(Trail *trail)
 	}
 	if (XLogRecGetRmid(record) == RM_XLOG_ID)
 		note_image_setting(trail, record);
+}
+
+/*
+ * Take in one more record, or return false at the end of the range.
+ */
+bool
+trail_step(Trail *trail)
+{
+	if (trail->reader->ReadRecPtr < trail->last)
+	{
+		wal_seek(trail->reader, trail->last);
+		(void) wal_next(trail->reader);
+	}
+	if (!wal_next(trail->reader))
+		return false;
+	take_record(trail, trail->reader);
 	return true;
 }
 
@@ -256,6 +269,20 @@ trail_advance(Trail *trail, XLogRecPtr lsn)
 {
 	while (trail->last < lsn && trail_step(trail))
 		;
+}
+
+/*
+ * The RecordWatcher: saves reading what the decoder reads anyway.
+ */
+static void
+watch_decoder(XLogReaderState *record, void *arg)
+{
+	Trail	   *trail = arg;
+
+	if (trail->last >= record->ReadRecPtr)
+		return;
+	trail_advance(trail, XLogRecGetPrev(record));
+	take_record(trail, record);
 }
 
 /*
