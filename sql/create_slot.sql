@@ -13,10 +13,9 @@ SELECT lsn = :'lsn' AS at_position
 FROM slotctl.create_slot(start_at => :'lsn', plugin => 'test_decoding', slot_name => 'by_text',
                          temporary => true, two_phase => true, failover => false, force => false);
 
--- pg_tm_aux's call needs no schema, and without an LSN starts now.
+-- pg_tm_aux's call needs no schema.
 SELECT slot_name, lsn = :'lsn' AS at_position
 FROM pg_create_logical_replication_slot_lsn('aux', 'test_decoding', false, :'lsn');
-SELECT lsn > :'lsn' AS later FROM pg_create_logical_replication_slot_lsn('aux_now', 'test_decoding');
 
 SELECT slot_name, slot_type, temporary, two_phase,
        (SELECT string_agg(data, ', ') FROM pg_logical_slot_peek_changes(slot_name, NULL, NULL)
@@ -29,7 +28,8 @@ SELECT slotctl.create_slot('s', NULL, :'lsn');
 SELECT slotctl.create_slot('s', 'test_decoding', NULL);
 SELECT slotctl.create_slot('s', 'test_decoding', :'lsn', temporary => NULL);
 SELECT slotctl.create_slot('s', 'test_decoding', :'lsn', force => NULL);
-SELECT pg_create_logical_replication_slot_lsn(NULL, 'test_decoding');
+SELECT pg_create_logical_replication_slot_lsn(NULL, 'test_decoding', false, :'lsn');
+SELECT pg_create_logical_replication_slot_lsn('s', 'test_decoding');
 
 -- Bad names and plugins.
 SELECT slotctl.create_slot('by_lsn', 'test_decoding', :'lsn');

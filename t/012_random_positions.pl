@@ -43,14 +43,14 @@ my @positions = shuffle map {
 	  lsn_text($low + int rand $high - $low)
 } 1 .. 70;
 
-# The end of a commit some way after a position: reading every slot to the
+# Just inside a commit some way after a position: reading every slot to the
 # very end would only repeat the work of the later positions.
 sub some_way_after
 {
 	my $position = lsn_number(shift);
 	my @later = grep { $_ >= $position } @commits;
 
-	return @later > 25 ? lsn_text($later[25]) : $end;
+	return @later > 25 ? lsn_text($later[25] + 1) : $end;
 }
 
 my $session = session($node);

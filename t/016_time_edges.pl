@@ -31,9 +31,9 @@ is(lsn_at("'$unmarked_time'"),
 fails_with($node, "SELECT slotctl.lsn_at('$unmarked_time', exact => false)",
 	'55000', qr/mark/, 'but the marks alone cannot');
 
+mark($node);
 my ($first_lsn, $first_time) = commit();
 my $gap = sql($node, 'SELECT now()');
-mark($node);
 my ($second_lsn, $second_time) = commit();
 is(lsn_at("'$first_time'"), $first_lsn, "a commit's own time includes it");
 is(lsn_at("'$gap'"), $second_lsn, 'a time in a gap gives the next commit');

@@ -50,16 +50,20 @@ sql($node,
 	 SELECT pg_logical_slot_get_changes('s', NULL, NULL);
 	 SELECT slotctl.seek_slot('s', '$time')");
 
-# The slot holds the catalogs for itself, and so is proof for others.
+# The slot holds the catalogs for itself.  An ordinary one is proof for others.
+sql($node,
+	"SELECT pg_create_logical_replication_slot('other', 'test_decoding')");
+my $held = position();
+sql($node, 'INSERT INTO orders VALUES (1)');
 sql($node,
 	'ALTER TABLE orders RENAME a TO b; VACUUM pg_attribute; INSERT INTO orders VALUES (2)'
 );
 like(peek($node, 's'), qr/a\S+:1\n.*b\S+:2$/, 'a slot made and moved');
-is( rows_from($start),
+is( rows_from($held),
 	'a[integer]:1 b[integer]:2',
 	'another slot proves a range with DDL');
 
-sql($node, "SELECT pg_drop_replication_slot('s')");
+sql($node, "SELECT pg_drop_replication_slot('$_')") for qw(s other);
 position();
 sql($node, 'INSERT INTO orders VALUES (3)');
 my $refusal = fails_with($node, create("'$start'"), '55000', qr/orders/,

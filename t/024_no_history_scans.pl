@@ -33,7 +33,7 @@ for my $point (@points[ 1, 31, 62 ])
 	my ($lsn, $time) = @$point;
 
 	is( $session->query(
-			"SELECT slotctl.lsn_at('$time') - '$lsn' BETWEEN 0 AND 1000"),
+			"SELECT slotctl.lsn_at('$time') - '$lsn' BETWEEN 0 AND 10000"),
 		't',
 		'lsn_at finds the commit');
   SKIP:

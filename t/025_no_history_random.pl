@@ -180,7 +180,9 @@ sub round
 	my (@positions, $row);
 
 	$session->query($objects =~ s/@/$schema/gr . 'CHECKPOINT');
-	if (rand() < 0.3)
+
+	# An open transaction would keep a catalog from being rewritten.
+	if (rand() < 0.3 and not grep { /FULL pg_/ } @$statements)
 	{
 		$spanning->query('BEGIN');
 		$row = insert($spanning, 'steady');
