@@ -41,7 +41,10 @@ statement_create(StatementKind kind, const TableShape *table)
 	statement->match = palloc0(2 * table->ncolumns * sizeof(ValueText *));
 	statement->assign = statement->match + table->ncolumns;
 	statement->matches_all = false;
-	statement->address = (RowAddress) {InvalidOid};
+	statement->address = (RowAddress)
+	{
+		InvalidOid
+	};
 	return statement;
 }
 
@@ -54,7 +57,7 @@ literal_write(StringInfo out, const char *data, int length)
 {
 	/* The letter that stands for a byte after a backslash, or after a quote. */
 	static const char escapes[256] = {
-		['\''] = '\'', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r'
+		['\''] = '\'',['\\'] = '\\',['\n'] = 'n',['\r'] = 'r'
 	};
 	int			nescapes = 0;
 	char	   *next;
@@ -243,7 +246,10 @@ write_system_value(StringInfo out, Oid type, const char *string, StatementParame
 	Column		column = {.type.oid = type};
 	ValueText  *value = palloc(sizeof(ValueText));
 
-	*value = (ValueText) {string, strlen(string)};
+	*value = (ValueText)
+	{
+		string, strlen(string)
+	};
 	write_value(out, &column, value, parameters);
 }
 
@@ -523,7 +529,10 @@ statement_unpack(StringInfo in, const TableShape *today)
 
 		pq_copymsgbytes(in, (char *) &packed, sizeof(packed));
 		if (packed.length >= 0)
-			*value = (ValueText) {pq_getmsgbytes(in, packed.length), packed.length};
+			*value = (ValueText)
+		{
+			pq_getmsgbytes(in, packed.length), packed.length
+		};
 
 		if (packed.column >= today->ncolumns)
 			elog(ERROR, "table %s has no column %d", today->sql_name, packed.column + 1);

@@ -92,7 +92,10 @@ integer_text(int64 value)
 {
 	char	   *digits = palloc(MAXINT8LEN + 1);
 
-	return (ValueText) {digits, pg_lltoa(value, digits)};
+	return (ValueText)
+	{
+		digits, pg_lltoa(value, digits)
+	};
 }
 
 /* What the output function gives in UTC, without looking the zone up. */
@@ -110,7 +113,10 @@ utc_text(ValueType *type, TimestampTz value)
 		fields.tm_isdst = 0;
 		EncodeDateTime(&fields, fraction, true, 0, NULL, USE_ISO_DATES, string);
 	}
-	return (ValueText) {string, strlen(string)};
+	return (ValueText)
+	{
+		string, strlen(string)
+	};
 }
 
 /* The text of a value that is not null.  It may point into the value. */
@@ -140,11 +146,17 @@ value_text(ValueType *type, Datum value)
 			{
 				text	   *stored = DatumGetTextPP(value);
 
-				return (ValueText) {VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored)};
+				return (ValueText)
+				{
+					VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored)
+				};
 			}
 		default:
 			string = OutputFunctionCall(&type->output, value);
 			break;
 	}
-	return (ValueText) {string, strlen(string)};
+	return (ValueText)
+	{
+		string, strlen(string)
+	};
 }
