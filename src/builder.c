@@ -96,6 +96,23 @@ builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 	return context;
 }
 
+/* Processes the record as in fast-forward, where a plugin must not be asked. */
+static void
+process_without_output(LogicalDecodingContext *context)
+{
+	LogicalDecodeFilterByOriginCB filter_by_origin = context->callbacks.filter_by_origin_cb;
+	LogicalDecodeFilterPrepareCB filter_prepare = context->callbacks.filter_prepare_cb;
+	bool		fast_forward = context->fast_forward;
+
+	context->fast_forward = true;
+	context->callbacks.filter_by_origin_cb = NULL;
+	context->callbacks.filter_prepare_cb = NULL;
+	LogicalDecodingProcessRecord(context, context->reader);
+	context->fast_forward = fast_forward;
+	context->callbacks.filter_by_origin_cb = filter_by_origin;
+	context->callbacks.filter_prepare_cb = filter_prepare;
+}
+
 /*
  * Shows the builder the current record, of a transaction that is not to be
  * output: only its effect on the catalogs counts.
@@ -105,7 +122,6 @@ builder_observe(LogicalDecodingContext *context)
 {
 	XLogReaderState *record = context->reader;
 	TransactionId xid = XLogRecGetXid(record);
-	bool		fast_forward = context->fast_forward;
 
 	if (TransactionIdIsValid(XLogRecGetTopXid(record)))
 		ReorderBufferAssignChild(context->reorder, XLogRecGetTopXid(record), xid,
@@ -113,14 +129,10 @@ builder_observe(LogicalDecodingContext *context)
 
 	if (wal_is_heap2(record, XLOG_HEAP2_NEW_CID))
 		ReorderBufferXidSetCatalogChanges(context->reorder, xid, record->ReadRecPtr);
+	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
+		LogicalDecodingProcessRecord(context, record);	/* kept until its commit */
 	else if (XLogRecGetRmid(record) == RM_XACT_ID)
-	{
-		/* Invalidations must be kept, to be run when the commit is skipped. */
-		if (!wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
-			context->fast_forward = true;
-		LogicalDecodingProcessRecord(context, record);
-		context->fast_forward = fast_forward;
-	}
+		process_without_output(context);
 }
 
 /*
