@@ -64,8 +64,8 @@ builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 			  bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
 {
 	LogicalDecodingContext *context;
-	xl_running_xacts *running;
 	MemoryContext caller;
+	Mark		restart;
 
 	context = CreateDecodingContext(position, options, fast_forward,
 									XL_ROUTINE(.page_read = NULL),
@@ -74,23 +74,23 @@ builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 	caller = MemoryContextSwitchTo(context->context);
 	context->reader = wal_open(plan->read_lsn, Max(end, plan->restart_lsn + 1));
 	MemoryContextSwitchTo(caller);
-	if (!plan->borrowed)
+	if (plan->snapshot != SNAPSHOT_BORROWED)
 		seed(context, plan);
 
 	while (wal_next(context->reader) && context->reader->ReadRecPtr < plan->restart_lsn)
 		builder_observe(context);
 
-	running = context->reader->ReadRecPtr == plan->restart_lsn ?
-		wal_running_xacts(context->reader) : NULL;
-	if (running == NULL || running->oldestRunningXid != plan->xmin)
+	if (context->reader->ReadRecPtr != plan->restart_lsn ||
+		!plan_mark_of_record(context->reader, &restart) || restart.xmin != plan->xmin)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("the WAL at %X/%X does not match its mark",
 					   LSN_FORMAT_ARGS(plan->restart_lsn)),
 				errhint("Run slotctl.disable_history(), then slotctl.enable_history()."));
 
-	if (plan->borrowed)
-		SnapBuildProcessRunningXacts(context->snapshot_builder, plan->restart_lsn, running);
+	if (plan->snapshot == SNAPSHOT_BORROWED)
+		SnapBuildProcessRunningXacts(context->snapshot_builder, plan->restart_lsn,
+									 wal_running_xacts(context->reader));
 	if (!DecodingContextReady(context))
 		report_lost_snapshot(plan);
 	return context;
@@ -145,15 +145,12 @@ builder_write_snapshot(const RestartPlan *plan)
 	LogicalDecodingContext *context;
 	XLogRecPtr	position = Max(plan->restart_lsn, MyReplicationSlot->data.confirmed_flush);
 
-	if (plan->read_lsn < plan->restart_lsn)
+	if (plan->snapshot == SNAPSHOT_BUILT)
 	{
 		context = builder_begin(plan, position, plan->restart_lsn, true, NIL, NULL);
 		SnapBuildSerializationPoint(context->snapshot_builder, plan->restart_lsn);
 		FreeDecodingContext(context);
 	}
-	else if (!plan->borrowed)
-		return;
-
-	if (!snapshot_file_exists(plan->restart_lsn))
+	if (plan->snapshot != SNAPSHOT_QUIET && !snapshot_file_exists(plan->restart_lsn))
 		report_lost_snapshot(plan);
 }

@@ -38,6 +38,12 @@
 /* Can the server decode in recovery, and invalidate a slot that replay harms? */
 #define SERVER_DECODES_IN_RECOVERY (PG_VERSION_NUM >= 160000)
 
+/*
+ * Does a checkpoint look at the slots only when it comes to remove WAL?  The
+ * later minor releases of older servers look before they write any page.
+ */
+#define CHECKPOINT_HEEDS_LATE_SLOTS (PG_VERSION_NUM >= 180000)
+
 /* Do slots have the failover flag, for the server's own synchronization? */
 #define SERVER_SYNCS_SLOTS (PG_VERSION_NUM >= 170000)
 

@@ -56,7 +56,7 @@ concerns_us(Oid database)
 	return database == MyDatabaseId || !OidIsValid(database);
 }
 
-static void
+static CatalogChange *
 note_change(Writer *writer, int32 kind, uint32 value)
 {
 	CatalogChange *change = writer->changes ? llast(writer->changes) : NULL;
@@ -68,6 +68,7 @@ note_change(Writer *writer, int32 kind, uint32 value)
 		writer->changes = lappend(writer->changes, change);
 	}
 	change->lsn = writer->written_lsn;
+	return change;
 }
 
 static void
@@ -98,7 +99,7 @@ static void
 add_message(Writer *writer, const SharedInvalidationMessage *message)
 {
 	if (message->id == SHAREDINVALCATALOG_ID && concerns_us(message->cat.dbId))
-		note_change(writer, KEY_CATALOGS, 0);
+		note_change(writer, KEY_CATALOG_FILES, 0)->rewritten = message->cat.catId;
 	else if (message->id == SHAREDINVALRELCACHE_ID && concerns_us(message->rc.dbId))
 	{
 		/* Only a publication FOR ALL TABLES invalidates every relation. */
@@ -145,6 +146,7 @@ commit_change(DdlLog *log, const CatalogChange *made, TransactionId top, XLogRec
 	else if (change->xid != top)
 		change->earlier_commit_lsn = change->commit_lsn;
 	change->xid = top;
+	change->rewritten = made->rewritten;
 	change->lsn = Max(change->lsn, made->lsn);
 	change->commit_lsn = commit_lsn;
 }

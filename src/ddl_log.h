@@ -13,6 +13,7 @@
 typedef struct CatalogChange
 {
 	CatalogKey	key;
+	Oid			rewritten;		/* for KEY_CATALOG_FILES, which catalog */
 	TransactionId xid;			/* top-level */
 	XLogRecPtr	lsn;			/* from here its own transaction sees it */
 	XLogRecPtr	commit_lsn;		/* from here all others do */

@@ -157,7 +157,7 @@ keeper_move(XLogRecPtr floor_lsn, XLogRecPtr redo, TransactionId xmin)
 	keeper->data.catalog_xmin = xmin;
 	keeper->data.persistency = RS_PERSISTENT;
 	SpinLockRelease(&keeper->mutex);
-	slot_save();
+	slot_save(xmin);
 }
 
 /*

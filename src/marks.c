@@ -120,6 +120,7 @@ next_row(MarkScan *scan, Mark *mark, bool *foreign)
 
 	heap_deform_tuple(tuple, RelationGetDescr(scan->relation), values, nulls);
 	scan->tid = tuple->t_self;
+	mark->is_shutdown = false;
 	mark->time = DatumGetTimestampTz(values[MARK_TIME]);
 	mark->lsn = DatumGetLSN(values[MARK_LSN]);
 	mark->xmin = XidFromFullTransactionId(DatumGetFullTransactionId(values[MARK_XMIN]));
@@ -192,7 +193,7 @@ mark_log(Mark *mark)
 	const xl_running_xacts *running;
 	Mark		previous;
 
-	mark->redo = GetRedoRecPtr();
+	*mark = (Mark) {.redo = GetRedoRecPtr()};
 	end = LogStandbySnapshot();
 	mark->lsn = ProcLastRecPtr;
 

@@ -15,6 +15,7 @@ typedef struct Mark
 	XLogRecPtr	lsn;			/* start of a running-transactions record */
 	TransactionId xmin;			/* all before this had ended by then */
 	TransactionId xmax;			/* none from this on had begun */
+	bool		is_shutdown;	/* the record is a shutdown checkpoint instead */
 
 	/* The rest is unset for a record that the server logged by itself. */
 	TimestampTz time;			/* later than every commit before lsn */

@@ -149,13 +149,14 @@ add_indexes(List *needs, Oid relid)
 List *
 needs_of_relation(Oid relid)
 {
-	List	   *needs = add(NIL, KEY_CATALOGS, 0, InvalidOid, InvalidOid);
+	List	   *needs = add(NIL, KEY_CATALOG_FILES, 0, InvalidOid, InvalidOid);
 	ListCell   *cell;
 
 	/* A change to a catalog is not output, but is found again by its place. */
 	if (IsCatalogRelationOid(relid))
 		return needs;
 
+	needs = add(needs, KEY_CATALOGS, 0, InvalidOid, InvalidOid);
 	needs = add_row_type(needs, relid);
 	needs = add_schema(needs, get_rel_namespace(relid));
 	needs = add_indexes(needs, relid);

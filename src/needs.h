@@ -10,9 +10,10 @@
 /* Kinds of CatalogKey besides the numbers of the system caches. */
 #define KEY_RELATION (-1)		/* the definition of the relation in "value" */
 #define KEY_PUBLICATIONS (-2)	/* any publication */
-#define KEY_CATALOGS (-3)		/* the storage or definition of any catalog */
+#define KEY_CATALOGS (-3)		/* the definition or an index of any catalog */
 #define KEY_USER_CATALOGS (-4)	/* the rows of any user catalog table */
 #define KEY_ANY_OBJECT (-5)		/* any catalog entry at all */
+#define KEY_CATALOG_FILES (-6)	/* where the rows of any catalog lie */
 
 /* A catalog entry, named the way that invalidation messages in the WAL name it. */
 typedef struct CatalogKey

@@ -40,6 +40,14 @@ checkpointer_is_idle(void)
 	return anyone_waits_for(WAIT_EVENT_CHECKPOINTER_MAIN);
 }
 
+/* Will the next removal of WAL take a claim that is made now into account? */
+static bool
+claim_is_in_time(void)
+{
+	return checkpointer_is_idle() ||
+		(CHECKPOINT_HEEDS_LATE_SLOTS && anyone_waits_for(WAIT_EVENT_CHECKPOINT_WRITE_DELAY));
+}
+
 static void
 pause_for_checkpointer(void)
 {
@@ -95,7 +103,7 @@ pin_oldest_wal(void)
 {
 	XLogRecPtr	oldest = lsn_max(wal_oldest(), oldest_allowed_wal());
 
-	if (!checkpointer_is_idle())
+	if (!claim_is_in_time())
 		oldest = lsn_max(oldest, lsn_min(oldest_spared_wal(), start_of_last(wal_keep_size_mb)));
 	return oldest;
 }
@@ -112,7 +120,7 @@ try_claim(XLogRecPtr lsn, bool regardless)
 	bool		safe;
 
 	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
-	safe = regardless || checkpointer_is_idle() || lsn >= oldest_spared_wal();
+	safe = regardless || claim_is_in_time() || lsn >= oldest_spared_wal();
 	if (safe && wal_is_present(lsn))
 	{
 		SpinLockAcquire(&MyReplicationSlot->mutex);
@@ -145,7 +153,7 @@ pin_wal(XLogRecPtr lsn)
 					  wal_keep_size_mb > 0))
 			break;
 		if (last)
-			return psprintf("It needs WAL segment %s, which the running checkpoint is about to remove.",
+			return psprintf("It needs WAL segment %s, which the running checkpoint is about to remove. Raising wal_keep_size at once, with a reload, saves it.",
 							wal_segment_name(lsn));
 		pause_for_checkpointer();
 	}

@@ -75,7 +75,8 @@ put_back(int code, Datum argument)
 }
 
 static void
-settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin)
+settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
+	   TransactionId held_xmin)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
@@ -94,7 +95,7 @@ settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmi
 	slot->candidate_restart_lsn = InvalidXLogRecPtr;
 	slot->candidate_restart_valid = InvalidXLogRecPtr;
 	SpinLockRelease(&slot->mutex);
-	slot_save();
+	slot_save(held_xmin);
 }
 
 static const char *
@@ -121,17 +122,25 @@ attempt(const SlotState *state, Target target, const ReplicationSlot *before)
 	reach = reach_position(&target, before);
 	if (forward && (reach.refusal != NULL || reach.plan.restart_lsn <= before->data.restart_lsn))
 	{
-		settle(state, before->data.restart_lsn, before->data.catalog_xmin);
+		settle(state, before->data.restart_lsn, before->data.catalog_xmin,
+			   before->effective_catalog_xmin);
 		return NULL;
 	}
 	if (reach.refusal != NULL)
 		return reach.refusal;
 
-	if (reach.plan.read_lsn < reach.plan.restart_lsn &&
+	if (reach.plan.snapshot != SNAPSHOT_QUIET &&
 		!proof_files_are_held(reach.plan.restart_lsn, before))
 		pin_snapshot_files(reach.plan.restart_lsn);
 	builder_write_snapshot(&reach.plan);
-	settle(state, reach.plan.restart_lsn, reach.catalog_xmin);
+
+	/*
+	 * A slot that may not claim the plan's xmin still holds it, so that a
+	 * later rewrite of a catalog leaves mappings for its transactions.
+	 */
+	settle(state, reach.plan.restart_lsn, reach.catalog_xmin,
+		   TransactionIdIsValid(reach.plan.xmin) && !RecoveryInProgress() ?
+		   reach.plan.xmin : reach.catalog_xmin);
 	return NULL;
 }
 
@@ -241,5 +250,5 @@ place_invalidate(void)
 	slot_set_invalidated(slot, true);
 	hold_nothing(slot);
 	SpinLockRelease(&slot->mutex);
-	slot_save();
+	slot_save(InvalidTransactionId);
 }

@@ -14,13 +14,18 @@
  * At a quiet mark nothing ran, so the walk ends there.
  *
  * Any running-transactions record can serve as a mark.  txn_lsn_time finds
- * ours without reading WAL; the server's own are found by reading it.
+ * ours without reading WAL; the server's own are found by reading it.  A
+ * server writes none in its first seconds, but the shutdown checkpoint before
+ * them is a quiet mark too, unless a prepared transaction lived through it.
  */
 #include "postgres.h"
 
 #include <sys/stat.h>
 
 #include "access/xlog.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_control.h"
+#include "utils/snapmgr.h"
 
 #include "plan.h"
 #include "wal.h"
@@ -43,14 +48,14 @@ plan_extend(MarkChain *chain, const Mark *mark, RestartPlan *plan)
 	{
 		plan->restart_lsn = mark->lsn;
 		plan->xmin = mark->xmin;
+		plan->snapshot = mark_is_quiet(mark) && !mark->is_shutdown ? SNAPSHOT_QUIET : SNAPSHOT_BUILT;
 	}
 	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
 }
 
 /*
  * Takes marks in WAL order.  True at the first whose position can be planned
- * from them.  The server's snapshot builder takes the same three steps, so
- * this is also its consistent point.
+ * from them.  The server's snapshot builder takes the same three steps.
  */
 bool
 chain_extend(MarkChain *chain, const Mark *mark)
@@ -62,19 +67,58 @@ chain_extend(MarkChain *chain, const Mark *mark)
 	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
 }
 
-static bool
-next_logged_mark(XLogReaderState *reader, Mark *mark)
+/* What the record says as a mark; false if it is of no kind that can be one. */
+bool
+plan_mark_of_record(XLogReaderState *record, Mark *mark)
 {
+	const xl_running_xacts *running = wal_running_xacts(record);
+
+	if (running != NULL)
+	{
+		*mark = (Mark) {.xmin = running->oldestRunningXid, .xmax = running->nextXid};
+	}
+	else if (wal_is_xlog(record, XLOG_CHECKPOINT_SHUTDOWN))
+	{
+		TransactionId next = XidFromFullTransactionId(((CheckPoint *) XLogRecGetData(record))->nextXid);
+
+		*mark = (Mark) {.xmin = next, .xmax = next, .is_shutdown = true};
+	}
+	else
+		return false;
+	mark->lsn = record->ReadRecPtr;
+	return true;
+}
+
+/* One that did ends later, or is still running at the next record or now. */
+static bool
+transaction_survived(const Mark *shutdown)
+{
+	TransactionId oldest = GetNonHistoricCatalogSnapshot(RelationRelationId)->xmin;
+	XLogReaderState *reader = wal_open(shutdown->lsn, wal_now());
+
 	while (wal_next(reader))
 	{
 		const xl_running_xacts *running = wal_running_xacts(reader);
+		TransactionId ended = wal_ended_xid(reader);
 
-		if (running != NULL)
+		if (running != NULL || (TransactionIdIsValid(ended) && TransactionIdPrecedes(ended, shutdown->xmax)))
 		{
-			*mark = (Mark) {.lsn = reader->ReadRecPtr, .xmin = running->oldestRunningXid,
-			.xmax = running->nextXid};
-			return true;
+			oldest = running != NULL ? running->oldestRunningXid : ended;
+			break;
 		}
+	}
+	wal_close(reader);
+	return TransactionIdPrecedes(oldest, shutdown->xmax);
+}
+
+static bool
+next_logged_mark(XLogReaderState *reader, bool with_shutdowns, Mark *mark)
+{
+	while (wal_next(reader))
+	{
+		if (plan_mark_of_record(reader, mark) &&
+			(!mark->is_shutdown || (with_shutdowns && !transaction_survived(mark))))
+			return true;
 	}
 	return false;
 }
@@ -119,7 +163,7 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 		List	   *marks = NIL;
 		Mark		mark;
 
-		while (next_logged_mark(reader, &mark))
+		while (next_logged_mark(reader, true, &mark))
 			marks = lappend(marks, memcpy(palloc(sizeof(Mark)), &mark, sizeof(Mark)));
 		wal_close(reader);
 
@@ -130,19 +174,37 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 	}
 
 	/* A slot that has read past the restart mark has left the snapshot there. */
-	plan->borrowed = !complete && chain.length == CHAIN_LENGTH - 1 &&
-		snapshot_file_exists(plan->restart_lsn);
-	return complete || plan->borrowed;
+	if (complete || chain.length < CHAIN_LENGTH - 1 || !snapshot_file_exists(plan->restart_lsn))
+		return complete;
+	plan->snapshot = SNAPSHOT_BORROWED;
+	return true;
 }
 
 /* False if the source does not reach back far enough. */
 bool
 plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 {
-	plan->borrowed = false;
 	if (source == PLAN_FROM_MARKS)
 		return plan_from_marks(position, plan);
 	return plan_from_wal(position, plan);
+}
+
+static XLogRecPtr
+end_of_first_chain(XLogRecPtr from, TransactionId min_xmin, bool with_shutdowns)
+{
+	XLogReaderState *reader = wal_open(from, wal_now());
+	MarkChain	chain = {0};
+	bool		complete = false;
+	Mark		mark;
+
+	wal_report_progress(reader, "looking for a consistent point");
+	while (!complete && next_logged_mark(reader, with_shutdowns, &mark))
+	{
+		if (TransactionIdFollowsOrEquals(mark.xmin, min_xmin))
+			complete = chain_extend(&chain, &mark);
+	}
+	wal_close(reader);
+	return complete ? chain.last.lsn : InvalidXLogRecPtr;
 }
 
 /*
@@ -153,17 +215,12 @@ plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 XLogRecPtr
 plan_first_position(XLogRecPtr from, TransactionId min_xmin)
 {
-	XLogReaderState *reader = wal_open(from, wal_now());
-	MarkChain	chain = {0};
-	bool		complete = false;
-	Mark		mark;
+	return end_of_first_chain(from, min_xmin, true);
+}
 
-	wal_report_progress(reader, "looking for a consistent point");
-	while (!complete && next_logged_mark(reader, &mark))
-	{
-		if (TransactionIdFollowsOrEquals(mark.xmin, min_xmin))
-			complete = chain_extend(&chain, &mark);
-	}
-	wal_close(reader);
-	return complete ? chain.last.lsn : InvalidXLogRecPtr;
+/* Where the server's builder, unaided, is consistent; invalid if not yet. */
+XLogRecPtr
+plan_consistent_point(XLogRecPtr from)
+{
+	return end_of_first_chain(from, InvalidTransactionId, false);
 }

@@ -5,7 +5,17 @@
 #ifndef SLOTCTL_PLAN_H
 #define SLOTCTL_PLAN_H
 
+#include "access/xlogreader.h"
+
 #include "marks.h"
+
+/* How a reader that starts at the restart point gets its catalog snapshot. */
+typedef enum SnapshotKind
+{
+	SNAPSHOT_QUIET,				/* the record there is all that it needs */
+	SNAPSHOT_BUILT,				/* from a file, which we can write */
+	SNAPSHOT_BORROWED			/* from a file that another slot has left */
+} SnapshotKind;
 
 typedef struct RestartPlan
 {
@@ -13,8 +23,7 @@ typedef struct RestartPlan
 								 * later */
 	TransactionId xmin;			/* the oldest transaction running there */
 	XLogRecPtr	read_lsn;		/* all that ran there began after this */
-	bool		borrowed;		/* no such point: use another slot's snapshot
-								 * file */
+	SnapshotKind snapshot;
 } RestartPlan;
 
 /* Where to find running-transactions records. */
@@ -34,6 +43,8 @@ typedef struct MarkChain
 extern bool plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan);
 extern bool chain_extend(MarkChain *chain, const Mark *mark);
 extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
+extern bool plan_mark_of_record(XLogReaderState *record, Mark *mark);
+extern XLogRecPtr plan_consistent_point(XLogRecPtr from);
 extern XLogRecPtr plan_first_position(XLogRecPtr from, TransactionId min_xmin);
 
 #endif							/* SLOTCTL_PLAN_H */

@@ -51,9 +51,9 @@ why_no_plan(XLogRecPtr position)
 {
 	XLogRecPtr	oldest = wal_oldest();
 
-	if (position < oldest)
+	if (position < oldest && oldest > (XLogRecPtr) wal_segment_size)
 		return psprintf("It needs WAL segment %s, which is no longer in pg_wal.",
-						wal_segment_name(Max(position, (XLogRecPtr) wal_segment_size)));
+						wal_segment_name(oldest - 1));
 	return psprintf("The WAL in pg_wal starts with segment %s and has no point before the position from which every transaction is whole.",
 					wal_segment_name(oldest));
 }
@@ -134,7 +134,7 @@ reach_position(const Target *target, const ReplicationSlot *self)
 		pinned = true;
 	}
 
-	if (pinned && (target->cheap_only || reach.plan.borrowed))
+	if (pinned && (target->cheap_only || reach.plan.snapshot == SNAPSHOT_BORROWED))
 		reach.refusal = psprintf("No slot is known to have held the catalog rows of transaction %u and later.",
 								 reach.plan.xmin);
 	else if (pinned)
@@ -212,7 +212,7 @@ reach_first_position(XLogRecPtr from, XLogRecPtr end)
 
 		if (cheaply_proven(&target, &plan, NULL))
 			return Max(position, from);
-		if (plan.borrowed)
+		if (plan.snapshot == SNAPSHOT_BORROWED)
 			obstacle.passed_at = plan_first_position(plan.restart_lsn, InvalidTransactionId);
 		else if ((obstacle = wal_proof(&plan, position, end)).cause == NULL)
 		{

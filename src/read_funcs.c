@@ -141,7 +141,7 @@ read_range(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
 	const char *refusal = NULL;
 	RangeReader *reader;
 
-	request->plugin = NameStr(state.plugin);
+	request->plugin = pstrdup(NameStr(state.plugin));
 	request->two_phase_at = state.two_phase ? request->start : InvalidXLogRecPtr;
 	publications_check(request->plugin, request->start);
 

@@ -133,9 +133,10 @@ slot_create_ephemeral(const char *name, const char *plugin)
 /*
  * Writes the acquired slot to disk, and only then lets go of what it no longer
  * holds: after a crash it must not claim rows that have been vacuumed.
+ * held_xmin is its catalog_xmin, or an older one to hold without claiming it.
  */
 void
-slot_save(void)
+slot_save(TransactionId held_xmin)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
@@ -143,7 +144,7 @@ slot_save(void)
 	ReplicationSlotSave();
 
 	SpinLockAcquire(&slot->mutex);
-	slot->effective_catalog_xmin = slot->data.catalog_xmin;
+	slot->effective_catalog_xmin = held_xmin;
 	SpinLockRelease(&slot->mutex);
 	ReplicationSlotsComputeRequiredXmin(false);
 	ReplicationSlotsComputeRequiredLSN();

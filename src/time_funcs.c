@@ -93,7 +93,7 @@ slotctl_consistent_point(PG_FUNCTION_ARGS)
 	require_monitor();
 	require_argument(fcinfo, 0, "restart_lsn");
 	require_wal(PG_GETARG_LSN(0));
-	point = plan_first_position(PG_GETARG_LSN(0), InvalidTransactionId);
+	point = plan_consistent_point(PG_GETARG_LSN(0));
 	if (XLogRecPtrIsInvalid(point))
 		PG_RETURN_NULL();
 	PG_RETURN_LSN(point);

@@ -73,6 +73,7 @@ typedef struct Proof
 	/* About the WAL since the last change of server parameters: */
 	bool		level_is_logical;
 	bool		level_matters;
+	XLogRecPtr	started_at;		/* the latest shutdown checkpoint */
 	XLogRecPtr	logical_since;	/* set if there was WAL of a lower level */
 
 	/* The last write that cannot be decoded, and its transaction's end. */
@@ -124,13 +125,16 @@ check_wal_level(Proof *proof, XLogReaderState *record)
 	if (wal_is_xlog(record, XLOG_PARAMETER_CHANGE))
 	{
 		if (proof->level_matters && !proof->level_is_logical)
-			proof->logical_since = record->EndRecPtr;
+			proof->logical_since = proof->started_at ? proof->started_at : record->EndRecPtr;
 		proof->level_is_logical =
 			((xl_parameter_change *) XLogRecGetData(record))->wal_level >= WAL_LEVEL_LOGICAL;
 		proof->level_matters = true;
+		proof->started_at = InvalidXLogRecPtr;
 	}
 	else if (proof->level_is_logical)
 		return;
+	else if (wal_is_xlog(record, XLOG_CHECKPOINT_SHUTDOWN))
+		proof->started_at = record->ReadRecPtr;
 	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
 		proof->level_is_logical = true;
 	else if (wal_is_xact(record, XLOG_XACT_PREPARE))
@@ -351,6 +355,10 @@ describe_spoiled(const Proof *proof)
 	const WrittenFile *file = proof->spoiled.file;
 	Need		table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
 
+	if (proof->spoiled_by != NULL && proof->spoiled_by->key.kind == KEY_CATALOG_FILES)
+		return psprintf("System catalog %s was rewritten after the change at %X/%X, and no slot held its rows or mappings.",
+						get_rel_name(ddl_log_find(proof->ddl, proof->spoiled_by->key)->rewritten),
+						LSN_FORMAT_ARGS(proof->spoiled.lsn));
 	if (proof->spoiled_by == NULL)
 		return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X and has since been dropped, truncated or rewritten.",
 						former_owner(file->key), LSN_FORMAT_ARGS(proof->spoiled.lsn));
