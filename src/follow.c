@@ -263,7 +263,7 @@ follow_keeper(const Mark *newest)
 	Mark		floor;
 
 	if (!keeper_acquire())
-		from = Max(from, start_keeper());
+		from = lsn_max(from, start_keeper());
 	slot_note_write(NameStr(MyReplicationSlot->data.name), (SlotNote) {.role = SLOT_COPY});
 
 	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &floor))
