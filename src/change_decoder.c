@@ -230,7 +230,7 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *transaction,
 {
 	MemoryContext caller = MemoryContextSwitchTo(change_context);
 	ChangeOp	op = change->action == REORDER_BUFFER_CHANGE_INSERT ? OP_INSERT :
-		change->action == REORDER_BUFFER_CHANGE_UPDATE ? OP_UPDATE : OP_DELETE;
+	change->action == REORDER_BUFFER_CHANGE_UPDATE ? OP_UPDATE : OP_DELETE;
 	CachedTable *table;
 
 	table_ddl_report(on_ddl, change);

@@ -65,7 +65,7 @@ int
 change_query_find_xid(const ChangeQuery *query, TransactionId xid)
 {
 	TransactionId *found = query->nxids <= 0 ? NULL :
-		bsearch(&xid, query->xids, query->nxids, sizeof(TransactionId), xidComparator);
+	bsearch(&xid, query->xids, query->nxids, sizeof(TransactionId), xidComparator);
 
 	return found != NULL ? found - query->xids : -1;
 }

@@ -65,8 +65,8 @@ typedef struct ChangeQuery
 
 	/*
 	 * For an undo, undo_sql is a packed statement; a note is made only where
-	 * that is null; and xids do not apply to TRUNCATE and DDL, which can stand
-	 * in the way whoever did them.
+	 * that is null; and xids do not apply to TRUNCATE and DDL, which can
+	 * stand in the way whoever did them.
 	 */
 	bool		for_undo;
 } ChangeQuery;

@@ -202,9 +202,9 @@ duplicates_query(HeapTuple tuple)
 	{
 		AttrNumber	attnum = index->indkey.values[i - 1];
 		Oid			type = attnum > 0 ? get_atttype(form->conrelid, attnum) :
-			get_opclass_input_type(get_index_column_opclass(form->conindid, i));
+		get_opclass_input_type(get_index_column_opclass(form->conindid, i));
 		Oid			operator = exclusions != NULL ? ((Oid *) ARR_DATA_PTR(exclusions))[i - 1] :
-			lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+		lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
 
 		appendStringInfoString(out, " AND (");
 		generate_operator_clause(out, psprintf("a.k%d", i), type, operator, psprintf("b.k%d", i), type);

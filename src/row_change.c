@@ -266,9 +266,8 @@ set_assignments(Statement *statement, RowChange *row, RowVersion *version)
 static Statement *
 transition(RowChange *row, RowVersion *from, RowVersion *to, bool guard)
 {
-	StatementKind kind = !from->exists ? STATEMENT_INSERT :
-		to->exists ? STATEMENT_UPDATE : STATEMENT_DELETE;
-	Statement  *statement = statement_create(kind, row->table);
+	StatementKind kind = to->exists ? STATEMENT_UPDATE : STATEMENT_DELETE;
+	Statement  *statement = statement_create(from->exists ? kind : STATEMENT_INSERT, row->table);
 
 	if (from->exists && !set_match(statement, row, from, guard))
 		return NULL;

@@ -75,8 +75,8 @@ is_wanted(Relation relation)
 		!table_choice_includes(query->tables, RelationGetRelid(relation), NULL))
 		return false;
 	return change_query_has_name(query, query->schema_names == NIL ? "" :
-								  get_namespace_name(RelationGetNamespace(relation)),
-								  RelationGetRelationName(relation));
+								 get_namespace_name(RelationGetNamespace(relation)),
+								 RelationGetRelationName(relation));
 }
 
 /* Once in a worker.  The query must last. */

@@ -122,7 +122,7 @@ compare_versions(DdlEvent *event, const TableVersion *old, const ReorderBufferCh
 {
 	const TableVersion *new = &event->table;
 	bool		renamed = strcmp(NameStr(old->name), NameStr(new->name)) != 0 ||
-		strcmp(NameStr(old->schema), NameStr(new->schema)) != 0;
+	strcmp(NameStr(old->schema), NameStr(new->schema)) != 0;
 
 	/* TRUNCATE gives a new file too, and logs no record if it is unlogged. */
 	if (old->file_number != new->file_number && (old->is_logged || new->is_logged) &&

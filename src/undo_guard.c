@@ -41,8 +41,8 @@ static int
 raised_events(const UndoTable *table)
 {
 	int			events = (table->inserts ? TRIGGER_TYPE_INSERT : 0) |
-		(table->updates ? TRIGGER_TYPE_UPDATE : 0) |
-		(table->deletes ? TRIGGER_TYPE_DELETE : 0);
+	(table->updates ? TRIGGER_TYPE_UPDATE : 0) |
+	(table->deletes ? TRIGGER_TYPE_DELETE : 0);
 
 	/* Updating an identity column takes a DELETE and an INSERT. */
 	for (int i = 0; table->updates && i < table->shape->ncolumns; i++)

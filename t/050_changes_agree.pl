@@ -76,7 +76,9 @@ for my $decoders (1, 3)
 {
 	$session->query("SET slotctl.max_parallel_decoders = $decoders");
 	agrees($all, "slotctl.changes('$start')", 'true', "$decoders: changes");
-	agrees($all, 'slotctl.change_log', "commit_lsn >= '$start'",
+	agrees(
+		$all, 'slotctl.change_log',
+		"commit_lsn >= '$start'",
 		"$decoders: change_log");
 	for my $list ($all, 'lsn, op, redo_sql, new_row')
 	{
@@ -86,7 +88,8 @@ for my $decoders (1, 3)
 			"table_name = '$table'",
 			"$decoders: one table");
 		agrees(
-			$list, 'slotctl.change_log',
+			$list,
+			'slotctl.change_log',
 			"commit_lsn >= '$start' AND table_name = '$table' AND op = 'update'",
 			"$decoders: one table's updates");
 	}

@@ -58,7 +58,8 @@ for my $query (
 # A transaction that was open across marks is still found.
 my $long = session($node);
 my $xid = $long->query('BEGIN; INSERT INTO t VALUES (-1) RETURNING xmin');
-$session->query('INSERT INTO t VALUES (10); SELECT slotctl.mark()') for 1 .. 3;
+$session->query('INSERT INTO t VALUES (10); SELECT slotctl.mark()')
+  for 1 .. 3;
 $long->query('COMMIT');
 $session->query('SELECT slotctl.mark()');
 is( $session->query(
@@ -96,13 +97,17 @@ my $query = "SELECT new_row->'batch' FROM slotctl.change_log
 if (major() >= 16)
 {
 	wait_until($standby, $query, is => 12);
-	like(sql($standby, "SELECT slotctl.undo('$start')"),
-		qr/DELETE FROM/, 'change_log and undo() work on a standby');
+	like(
+		sql($standby, "SELECT slotctl.undo('$start')"),
+		qr/DELETE FROM/,
+		'change_log and undo() work on a standby');
 }
 else
 {
-	like((attempt($standby, $query))[1],
-		qr/ERROR: .*(?:recovery|standby)/, 'a standby that cannot decode says so');
+	like(
+		(attempt($standby, $query))[1],
+		qr/ERROR: .*(?:recovery|standby)/,
+		'a standby that cannot decode says so');
 }
 
 done_testing();

@@ -48,7 +48,9 @@ sub first_change
 my ($old, $new, $redo, $undo, $note) = split /\|/,
   first_change('keyed', 'update');
 is($old, '{"id": 1}', 'the old row has the key');
-is($new, '{"a": "new", "id": 1}', 'the new row lacks the unchanged long value');
+is( $new,
+	'{"a": "new", "id": 1}',
+	'the new row lacks the unchanged long value');
 is( $redo,
 	"UPDATE ONLY public.keyed SET a = 'new' WHERE id = 1;",
 	'redo_sql needs neither');
@@ -65,10 +67,12 @@ like(
 like(
 	first_change('whole', 'delete'),
 	qr/^\{"id": 1\}.*no old value for a/,
-	'the replica identity of a partitioned table is not that of its partition');
+	'the replica identity of a partitioned table is not that of its partition'
+);
 
 fails_with(
-	$node, "SELECT slotctl.$_('$start')",
+	$node,
+	"SELECT slotctl.$_('$start')",
 	'55000',
 	qr/update on table public.keyed has no old value for a.*There are 13 more/s,
 	"$_() refuses, naming the changes") for qw(undo flashback);

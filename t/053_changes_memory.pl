@@ -22,7 +22,7 @@ sql($node,
 	 INSERT INTO t SELECT g, 0, '' FROM generate_series(1, $rows / 10) g");
 my $start = mark($node);
 sql($node,
-	    'BEGIN;'
+		'BEGIN;'
 	  . "UPDATE t SET n = n + 1, pad = repeat(n::text, 1500);" x 10
 	  . 'COMMIT');
 
@@ -31,7 +31,8 @@ sub megabytes
 {
 	my ($pid) = @_;
 
-	return (slurp_file("/proc/$pid/status") =~ /^RssAnon:\s*(\d+)/m)[0] / 1024;
+	return (slurp_file("/proc/$pid/status") =~ /^RssAnon:\s*(\d+)/m)[0] /
+	  1024;
 }
 
 sub leftovers
@@ -49,14 +50,16 @@ $session->query(
 	 DECLARE c NO SCROLL CURSOR FOR SELECT * FROM slotctl.change_log WHERE commit_lsn >= '$start';
 	 MOVE 18000 IN c");
 my $worker = sql($node,
-	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl decoder'");
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl decoder'"
+);
 cmp_ok(megabytes($worker), '<', 30, 'the worker holds little');
 cmp_ok(megabytes($session->pid), '<', 30, 'and so does the reader');
 $session->query('COMMIT');
 
 # The script comes to over 50MB.
 is( $session->query(
-		"SELECT count(*) FROM slotctl.undo('$start') line WHERE line ~ '^DO'"),
+		"SELECT count(*) FROM slotctl.undo('$start') line WHERE line ~ '^DO'"
+	),
 	$rows,
 	'the script has every change');
 cmp_ok(megabytes($session->pid), '<', 30, 'and took little memory');

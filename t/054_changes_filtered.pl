@@ -26,7 +26,8 @@ sub rows
 {
 	my ($table, $count, $length) = @_;
 
-	return "INSERT INTO $table SELECT nextval('ids'), repeat('x', @{[ $length // 1 ]})
+	return
+	  "INSERT INTO $table SELECT nextval('ids'), repeat('x', @{[ $length // 1 ]})
 		FROM generate_series(1, $count);";
 }
 
@@ -37,13 +38,18 @@ my @steps = (
 	sub { rows('noise', 2, 5000) },
 	sub { 'DELETE FROM wanted WHERE id = (SELECT min(id) FROM wanted);' },
 	sub { 'DELETE FROM noise WHERE id IN (SELECT id FROM noise LIMIT 9);' },
-	sub { "UPDATE noise SET body = repeat('y', id % 2 * 5000) WHERE id > currval('ids') - 3;" },
-	sub { "INSERT INTO noise VALUES (@{[ -int rand 9 ]}) ON CONFLICT (id) DO UPDATE SET body = '';" },
 	sub {
-		"COPY noise FROM stdin;\n"
-		  . join('',
-			map { ++$copied . "\t" . 'z' x (rand() < 0.1 ? 5000 : 900) . "\n" } 1 .. 20)
-		  . "\\.\n";
+		"UPDATE noise SET body = repeat('y', id % 2 * 5000) WHERE id > currval('ids') - 3;";
+	},
+	sub {
+		"INSERT INTO noise VALUES (@{[ -int rand 9 ]}) ON CONFLICT (id) DO UPDATE SET body = '';";
+	},
+	sub {
+		"COPY noise FROM stdin;\n" . join(
+			'',
+			map {
+				++$copied . "\t" . 'z' x (rand() < 0.1 ? 5000 : 900) . "\n"
+			} 1 .. 20) . "\\.\n";
 	},
 	sub { 'SAVEPOINT a;' },
 	sub { 'RELEASE a; SAVEPOINT a;' },
@@ -82,8 +88,10 @@ for my $decoders (1, 2)
 {
 	$session->query("SET slotctl.max_parallel_decoders = $decoders");
 	for my $condition (
-		"table_name = 'wanted'", "table_name = 'fresh'",
-		"schema_name = 'moved'", "op = 'delete'",
+		"table_name = 'wanted'",
+		"table_name = 'fresh'",
+		"schema_name = 'moved'",
+		"op = 'delete'",
 		"xid = $xid")
 	{
 		my $expected = $session->query(

@@ -10,7 +10,8 @@ use Test::More;
 seed();
 my $node = start_node('main', conf => 'slotctl.mark_distance = 64kB');
 my $session = session($node);
-my $other_settings = q{SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata';
+my $other_settings =
+  q{SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata';
 	SET IntervalStyle = sql_standard; SET standard_conforming_strings = off;
 	SET search_path = '';};
 
@@ -26,14 +27,16 @@ for my $identities (['FULL'], ['DEFAULT'], [qw(FULL DEFAULT NOTHING)])
 	$schema->finish;
 	my $range = "'$start', '" . now_lsn($node) . "'";
 	my $after = $session->query($checksums);
-	my $count = $session->query("SELECT count(*) FROM slotctl.changes($range)");
+	my $count =
+	  $session->query("SELECT count(*) FROM slotctl.changes($range)");
 
 	cmp_ok($count, '>', 100, "@$identities: the workload changed rows");
 	is($session->query("SELECT slotctl.flashback($range)"),
 		$count, 'flashback() undoes each change');
 	is($session->query($checksums), $before, 'and gives the start state');
 
-	my $redo = $session->query("SELECT redo_sql FROM slotctl.changes($range)");
+	my $redo =
+	  $session->query("SELECT redo_sql FROM slotctl.changes($range)");
 	is($session->query("$other_settings $redo RESET ALL; $checksums"),
 		$after, 'redo_sql gives the end state');
 

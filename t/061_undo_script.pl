@@ -30,8 +30,7 @@ my $state = "SELECT n, md5(found) FROM $table ORDER BY n;
 my $before = sql($node, $state);
 my $start = mark($node);
 
-sql($node,
-	"UPDATE $table SET found = 'bad'; DELETE FROM $table WHERE n = 1");
+sql($node, "UPDATE $table SET found = 'bad'; DELETE FROM $table WHERE n = 1");
 my $stop = now_lsn($node);
 
 # Saves a script under one client encoding and runs it under another.

@@ -35,33 +35,42 @@ sub round_trip
 			 $undo RESET search_path; $content ROLLBACK"),
 		$before,
 		"$name: undo_sql");
-	is($session->query("SELECT FROM slotctl.flashback('$start'); $content") =~ s/^\n//r,
-		$before, "$name: flashback()");
+	is( $session->query("SELECT FROM slotctl.flashback('$start'); $content")
+		  =~ s/^\n//r,
+		$before,
+		"$name: flashback()");
 	return $start;
 }
 
 round_trip(
 	'xml', 'x xml, a int',
 	"('text<a/>', 1), ('<a></a>', 1), ('<a/>', 1)",
-	"UPDATE t SET a = 2 WHERE x::text = '<a/>'; DELETE FROM t WHERE a = 1")
-  if has("SELECT xml '<a/>'");
+	"UPDATE t SET a = 2 WHERE x::text = '<a/>'; DELETE FROM t WHERE a = 1"
+) if has("SELECT xml '<a/>'");
 
 round_trip(
-	'a loose collation', 'a text COLLATE loose',
-	"('a')", "INSERT INTO t VALUES ('A')")
+	'a loose collation',
+	'a text COLLATE loose',
+	"('a')",
+	"INSERT INTO t VALUES ('A')")
   if has(
 	"CREATE COLLATION loose (provider = icu, locale = '\@colStrength=secondary',
 	                         deterministic = false)");
 
 round_trip(
-	'types of extensions', 'k citext PRIMARY KEY, h hstore',
-	"('a', 'x=>1'), ('b', NULL)", "UPDATE t SET k = upper(k), h = 'y=>NULL'")
-  if has('CREATE EXTENSION citext; CREATE EXTENSION hstore');
+	'types of extensions',
+	'k citext PRIMARY KEY, h hstore',
+	"('a', 'x=>1'), ('b', NULL)",
+	"UPDATE t SET k = upper(k), h = 'y=>NULL'"
+) if has('CREATE EXTENSION citext; CREATE EXTENSION hstore');
 
 my $start = round_trip(
 	'a deferrable constraint',
-	'a int UNIQUE ' . (major() >= 15 ? 'NULLS NOT DISTINCT' : '') . ' DEFERRABLE',
-	'(NULL), (1)', 'DELETE FROM t');
+	'a int UNIQUE '
+	  . (major() >= 15 ? 'NULLS NOT DISTINCT' : '')
+	  . ' DEFERRABLE',
+	'(NULL), (1)',
+	'DELETE FROM t');
 
 if (major() >= 15)
 {
@@ -76,8 +85,9 @@ if (major() >= 15)
 		 CREATE ROLE repairer LOGIN REPLICATION;
 		 GRANT ALL ON t TO repairer;
 		 GRANT SET ON PARAMETER session_replication_role TO repairer');
-	is(sql($node, "SELECT slotctl.flashback('$start')", user => 'repairer'),
-		1, 'the right to silence triggers can be granted');
+	is( sql($node, "SELECT slotctl.flashback('$start')", user => 'repairer'),
+		1,
+		'the right to silence triggers can be granted');
 }
 
 if (major() >= 18)
@@ -99,7 +109,8 @@ if (major() >= 18)
 	$session->query(
 		"INSERT INTO room VALUES ('[1,2)', '[5,9)');
 		 INSERT INTO stay VALUES ('[1,2)', '[3,7)'), ('[1,2)', '[1,2)')");
-	fails_with($node, "SELECT slotctl.flashback('$start', tables => '{room}')",
+	fails_with($node,
+		"SELECT slotctl.flashback('$start', tables => '{room}')",
 		'23503', qr/stay/, 'a period must stay covered');
 	is($session->query("SELECT slotctl.flashback('$start')"),
 		3, 'which it does if all is undone');

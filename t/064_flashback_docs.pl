@@ -16,8 +16,7 @@ sub shown
 	my ($heading) = @_;
 	my ($text) = doc_blocks($doc, $heading, 'text');
 
-	return join "\n",
-	  map { s/^ +//r =~ s/ *\| */|/gr }
+	return join "\n", map { s/^ +//r =~ s/ *\| */|/gr }
 	  map { split /\n/ } $text =~ /^-[-+]*\n(.*?)$ (?:\n\n|\n\z)/gmsx;
 }
 
@@ -27,7 +26,7 @@ sql($node, scalar doc_sql($doc, 'The accident'));
 
 my $found = sql($node, scalar doc_sql($doc, 'Find the transaction', %time));
 my %xid = (730 => $found =~ /\|(\d+)\|accounts\|update\|3$/m);
-is($found =~ s/^.*?\|\d+//gmr,
+is( $found =~ s/^.*?\|\d+//gmr,
 	shown('Find the transaction') =~ s/^.*?\|\d+//gmr,
 	'the transactions');
 is( sql($node, scalar doc_sql($doc, 'See what it did', %xid)),
@@ -40,9 +39,8 @@ my ($statement) =
   (doc_blocks($doc, 'Or have it as a script', 'text'))[0] =~ /(UPDATE .*)/;
 like(sql($node, scalar doc_sql($doc, 'Or have it as a script', %arguments)),
 	qr/\Q$statement/, 'the script');
-is( sql($node, scalar doc_sql($doc, 'Take it back', %arguments)),
-	shown('Take it back'),
-	'the repair');
+is(sql($node, scalar doc_sql($doc, 'Take it back', %arguments)),
+	shown('Take it back'), 'the repair');
 like(
 	sql($node, scalar doc_sql($doc, 'change_log')),
 	qr/Range Size: \d+ bytes\n *Tables: accounts/,

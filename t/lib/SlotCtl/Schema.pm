@@ -16,7 +16,8 @@ my %types = (
 	'char(3)' => q{repeat('a', k % 3)},
 	'date' => q{date '0001-02-03' + k % 3 * 400000 - 99},
 	'float4' => q{('{NaN,-0,0,0.1}'::float4[])[k % 4 + 1]},
-	'float8' => q{('{-Infinity,-0,0,0.30000000000000004}'::float8[])[k % 4 + 1]},
+	'float8' =>
+	  q{('{-Infinity,-0,0,0.30000000000000004}'::float8[])[k % 4 + 1]},
 	'int[]' => 'array_fill(nullif(k % 3, 0), ARRAY[k % 2, 2])',
 	'interval' => q{('{1 day,24:00,-1 mon +2 days}'::interval[])[k % 3 + 1]},
 	'json' => q{(ARRAY['null', '{"a":  1}', '{"a":1}'])[k % 3 + 1]::json},
@@ -28,7 +29,8 @@ my %types = (
 	'point' => 'point(k % 2, 0.1)',
 	'text' => q{(ARRAY['', E'it''s\\\\\n', 'NULL', repeat('z', 9000),
 		(SELECT string_agg(md5(g || '' || k), '') FROM generate_series(1, 200) g)])[k % 5 + 1]},
-	'timestamptz' => q{timestamptz '1890-02-03 04:05:06.7+08' + k % 3 * interval '70 years'},
+	'timestamptz' =>
+	  q{timestamptz '1890-02-03 04:05:06.7+08' + k % 3 * interval '70 years'},
 	'varbit' => q{repeat('10', k % 3)::varbit});
 
 my @keys = (
@@ -92,8 +94,8 @@ sub _value
 	my ($column, $source) = @_;
 	my $k = "($source + " . int(rand 100) . ')';
 
-	return "CASE WHEN $k % 7 <> 0 THEN "
-	  . $types{ $column->{type} } =~ s/\bk\b/$k/gr . ' END';
+	return "CASE WHEN $k % 7 <> 0 THEN " . $types{ $column->{type} } =~
+	  s/\bk\b/$k/gr . ' END';
 }
 
 sub _insert
@@ -127,8 +129,9 @@ sub _change
 
 	return _pick(
 		$self->_insert($table, 1 + int rand 4),
-		("UPDATE $table->{name} SET $column->{name} = "
-			  . _value($column, 'id') . " $where") x 3,
+		(       "UPDATE $table->{name} SET $column->{name} = "
+			  . _value($column, 'id')
+			  . " $where") x 3,
 		"UPDATE $table->{name} SET id = $new_id $where",
 		"DELETE FROM $table->{name} $where");
 }
@@ -145,7 +148,8 @@ sub _alter
 			[ "ADD $new->{name} $new->{type}", $first, @rest, $new ],
 			[
 				"RENAME $first->{name} TO $new->{name}",
-				@rest, { %$first, name => $new->{name} }
+				@rest,
+				{ %$first, name => $new->{name} }
 			],
 			@rest ? [ "DROP $first->{name}", @rest ] : ())
 	};
@@ -171,20 +175,23 @@ sub run
 		if (not $open[$which])
 		{
 			$self->_alter($session) if $opt{ddl} and rand() < 0.5;
-			$session->query(_pick('CHECKPOINT', 'VACUUM (SKIP_LOCKED, TRUNCATE off) table0'))
-			  if rand() < 0.1;
+			$session->query(
+				_pick(
+					'CHECKPOINT', 'VACUUM (SKIP_LOCKED, TRUNCATE off) table0')
+			) if rand() < 0.1;
 			$session->query('BEGIN');
 		}
 		$session->query(
 			_pick(
 				($self->_change) x 5,
-				'SAVEPOINT s;' . $self->_change . _pick('', 'ROLLBACK TO s')));
+				'SAVEPOINT s;' . $self->_change . _pick('', 'ROLLBACK TO s'))
+		);
 		$open[$which] = rand() < 0.7;
 		$session->query(
 			_pick(
 				('COMMIT') x 4,
-				'ROLLBACK', "PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'"))
-		  unless $open[$which];
+				'ROLLBACK', "PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'")
+		) unless $open[$which];
 	}
 	$self->{sessions}[$_]->query('COMMIT') for grep { $open[$_] } 0 .. $#open;
 	return;
