@@ -113,6 +113,13 @@ carried_find(List *slots, const char *name)
 	return NULL;
 }
 
+/* Would a copy at the position skip changes that the slot was moved back for? */
+bool
+carried_is_behind(const CarriedSlot *slot, XLogRecPtr position)
+{
+	return slot->furthest > slot->state.confirmed_flush && position > slot->state.confirmed_flush;
+}
+
 static bool
 is_carried_here(const CarriedSlot *slot)
 {
@@ -246,13 +253,17 @@ is_unchanged(const CarriedSlot *old, const CarriedSlot *new)
 		(old->state.confirmed_flush == new->state.confirmed_flush || new->database != MyDatabaseId);
 }
 
-/* Replaces the rows that differ. */
+/*
+ * Replaces the rows that differ.  The acquired keeper remembers that the mark
+ * which goes with them is this server's own.
+ */
 void
 carried_write(List *published, List *current)
 {
 	Relation	relation = store_open(CARRIED_RELATION, RowExclusiveLock);
 	ListCell   *cell;
 
+	slot_note_set_as_of(NameStr(MyReplicationSlot->data.name), wal_now());
 	foreach(cell, store_rows(relation))
 	{
 		HeapTuple	tuple = lfirst(cell);

@@ -18,6 +18,7 @@ typedef struct CarriedSlot
 
 extern List *carried_read(void);
 extern const CarriedSlot *carried_find(List *slots, const char *name);
+extern bool carried_is_behind(const CarriedSlot *slot, XLogRecPtr position);
 extern List *carried_gather(List *published);
 extern bool carried_is_outdated(List *published, List *current, XLogRecPtr active_lsn);
 extern TransactionId carried_hold(List *published, List *current, TransactionId xmin);

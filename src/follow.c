@@ -12,7 +12,9 @@
  * copy too far back, which gives duplicates and no gap.
  *
  * Only slots with a note are ours to touch; see slot_note.c.  That includes
- * those that this server carried when it was the primary.
+ * those that this server carried when it was the primary, but not before
+ * another primary's mark has come: HA tools start a crashed primary as a
+ * standby and then promote it, and its slots are still the real ones.
  */
 #include "postgres.h"
 
@@ -39,7 +41,7 @@ typedef struct Following
 	XLogRecPtr	newest_mark;
 	TransactionId floor_xmin;	/* invalid if not known */
 	bool		abandoned;		/* no mark for more than history_max_size */
-	bool		spare_imported; /* there is no floor to check them against */
+	bool		spare_imported; /* they need no check against the floor */
 	Target		how;
 } Following;
 
@@ -83,7 +85,7 @@ follow_why_not(const CarriedSlot *slot)
 		return "slotctl.synchronize_slot_names on the primary does not choose it.";
 	if (!slot_is_chosen(NameStr(slot->state.name), NameStr(slot->state.plugin)))
 		return "slotctl.synchronize_slot_names on this server does not choose it.";
-	if (slot->state.failover && setting_is("sync_replication_slots", "on"))
+	if (slot->state.failover && RecoveryInProgress() && setting_is("sync_replication_slots", "on"))
 		return "It is left to the server's own slot synchronization, which has not copied it yet.";
 	return NULL;
 }
@@ -111,17 +113,19 @@ update_acquired(const Following *following, const SlotState *state)
 	if (following->abandoned)
 	{
 		place_invalidate();
-		return "The primary has written more than slotctl.history_max_size of WAL since its last mark.";
+		return "The primary writes no marks, so nothing shows that it keeps the catalog rows.";
 	}
-	if (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin))
-		place_invalidate();
-	if (slot_is_invalidated(MyReplicationSlot) || !slot_state_same_kind(&now, state) ||
-		now.confirmed_flush != state->confirmed_flush)
+
+	/* It moves before it is judged, so that it never lets go of WAL in between. */
+	if (!slot_is_invalidated(MyReplicationSlot) &&
+		(!slot_state_same_kind(&now, state) || now.confirmed_flush != state->confirmed_flush))
 		refusal = place_acquired(state, following->how);
 
 	/* A copy that cannot follow its slot back would skip what was asked for again. */
-	if (refusal != NULL)
+	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin)))
 		place_invalidate();
+	if (refusal == NULL && slot_is_invalidated(MyReplicationSlot))
+		refusal = place_acquired(state, following->how);
 	return refusal;
 }
 
@@ -130,24 +134,44 @@ update_slot(void *arg)
 {
 	const SlotTask *task = arg;
 	const Following *following = task->following;
-	SlotNote	note = slot_note_read(task->name);
 	const char *volatile refusal = NULL;
 
 	place_acquire(task->name);
 	PG_TRY();
 	{
 		SlotState	state = slot_state_of(MyReplicationSlot);
-		bool		read_here = following->taking_over && state.confirmed_flush > following->newest_mark;
 
-		if (task->carried != NULL && !read_here)
-		{
+		/* What import_slots() has brought stands until a later mark comes. */
+		if (task->carried != NULL && following->newest_mark >= slot_note_as_of(task->name))
 			state = task->carried->state;
-			note = (SlotNote) {SLOT_COPY, state.timeline, false};
-		}
+		if (task->carried != NULL)
+			slot_note_write(task->name, (SlotNote) {SLOT_COPY, state.timeline, false});
 		refusal = update_acquired(following, &state);
-		if (following->taking_over)
-			note.role = SLOT_ORIGINAL;
-		slot_note_write(task->name, note);
+	}
+	PG_FINALLY();
+	{
+		place_release();
+	}
+	PG_END_TRY();
+	return refusal;
+}
+
+/* After promotion: the server has guarded this copy, but cannot move one back. */
+static const char *
+adopt_synced_slot(void *arg)
+{
+	const SlotTask *task = arg;
+	const char *volatile refusal = NULL;
+
+	place_acquire(task->name);
+	PG_TRY();
+	{
+		if (carried_is_behind(task->carried, MyReplicationSlot->data.confirmed_flush) ||
+			slot_is_invalidated(MyReplicationSlot))
+			refusal = place_acquired(&task->carried->state, task->following->how);
+		if (refusal != NULL)
+			place_invalidate();
+		slot_note_write(task->name, (SlotNote) {SLOT_ORIGINAL, task->carried->state.timeline, false});
 	}
 	PG_FINALLY();
 	{
@@ -198,24 +222,41 @@ wanted_copy(const Following *following, const char *name)
 	return slot != NULL && slot->database == MyDatabaseId && follow_why_not(slot) == NULL ? slot : NULL;
 }
 
+/*
+ * The role in which a round may treat the slot; SLOT_UNKNOWN to leave it alone.
+ * Once promoted, a slot that a consumer has already got to is the consumer's.
+ */
+static SlotRole
+role_for(const Following *following, const ReplicationSlot *slot)
+{
+	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
+
+	if (!slot_is_lasting(slot) || slot->data.database != MyDatabaseId || slot_is_synced(slot))
+		return SLOT_UNKNOWN;
+	if (following->taking_over &&
+		(role == SLOT_ORIGINAL || slot->active_pid != 0 ||
+		 (timeline_begin() > following->newest_mark && slot->data.confirmed_flush > timeline_begin())))
+		return SLOT_UNKNOWN;
+	return role;
+}
+
 /* Drops or checks the slots of ours that the primary does not carry. */
 static void
 review_other_slots(const Following *following)
 {
+	bool		has_primary = !XLogRecPtrIsInvalid(following->newest_mark);
 	ListCell   *cell;
 
 	foreach(cell, slots_copy())
 	{
-		const ReplicationSlot *slot = lfirst(cell);
-		const char *name = NameStr(slot->data.name);
-		SlotRole	role = slot_note_read(name).role;
+		const char *name = NameStr(((ReplicationSlot *) lfirst(cell))->data.name);
+		SlotRole	role = role_for(following, lfirst(cell));
 
-		if (!slot_is_lasting(slot) || slot->data.database != MyDatabaseId ||
-			role == SLOT_UNKNOWN || wanted_copy(following, name) != NULL)
+		if (wanted_copy(following, name) != NULL)
 			continue;
 		if (role == SLOT_IMPORTED && !following->spare_imported)
 			run_task(update_slot, following, name, NULL);
-		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && !following->taking_over))
+		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && has_primary))
 			run_task(drop_slot, following, name, NULL);
 	}
 }
@@ -233,13 +274,14 @@ follow_slots(const Following *following)
 		const char *name = NameStr(((CarriedSlot *) lfirst(cell))->state.name);
 		const CarriedSlot *carried = wanted_copy(following, name);
 		const ReplicationSlot *slot = slot_copy(name);
-		SlotRole	role = slot_note_read(name).role;
 
-		if (carried == NULL)
+		if (carried == NULL || (slot == NULL && following->abandoned))
 			continue;
-		if (slot == NULL && !following->abandoned)
+		if (slot == NULL)
 			run_task(create_slot, following, name, carried);
-		else if (role != SLOT_UNKNOWN && !(following->taking_over && role == SLOT_ORIGINAL))
+		else if (slot_is_synced(slot) && following->taking_over)
+			run_task(adopt_synced_slot, following, name, carried);
+		else if (role_for(following, slot) != SLOT_UNKNOWN)
 			run_task(update_slot, following, name, carried);
 	}
 }
@@ -288,9 +330,21 @@ begin_following(Following *following, Mark *newest)
 		return false;
 	following->newest_mark = newest->lsn;
 	following->floor_xmin = proof_floor(&why_not);
+	following->spare_imported = follow_server_guards_slots();
 	following->abandoned = !following->taking_over && !TransactionIdIsValid(following->floor_xmin) &&
 		wal_now() - newest->lsn > history_max_bytes();
 	return true;
+}
+
+/* Did this server write the newest mark itself, as a primary? */
+static bool
+was_last_to_lead(const Following *following)
+{
+	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+
+	return keeper != NULL && TransactionIdIsValid(following->floor_xmin) &&
+		slot_note_read(NameStr(keeper->data.name)).role == SLOT_ORIGINAL &&
+		following->newest_mark < slot_note_as_of(NameStr(keeper->data.name));
 }
 
 void
@@ -300,7 +354,7 @@ follow_round(RoundResult *result)
 	Mark		newest;
 
 	/* Rows without a mark of this database were copied from a template. */
-	if (!begin_following(&following, &newest))
+	if (!begin_following(&following, &newest) || was_last_to_lead(&following))
 		return;
 
 	/* The keeper goes first, to get a slot and to hold what new copies need. */
@@ -309,6 +363,38 @@ follow_round(RoundResult *result)
 	follow_slots(&following);
 	follow_keeper(&newest);
 	result->floor_xmin = following.floor_xmin;
+}
+
+/* The names of this database's slots, keeper included, that have the role. */
+static List *
+slots_in_role(SlotRole role)
+{
+	List	   *names = NIL;
+	ListCell   *cell;
+
+	foreach(cell, slots_copy())
+	{
+		ReplicationSlot *slot = lfirst(cell);
+
+		if (slot->data.database == MyDatabaseId && slot_note_read(NameStr(slot->data.name)).role == role)
+			names = lappend(names, NameStr(slot->data.name));
+	}
+	return names;
+}
+
+/* From here on the slots are the real ones, and no round may drop or move them. */
+static void
+make_original(SlotRole role)
+{
+	ListCell   *cell;
+
+	foreach(cell, slots_in_role(role))
+	{
+		SlotNote	note = slot_note_read(lfirst(cell));
+
+		note.role = SLOT_ORIGINAL;
+		slot_note_write(lfirst(cell), note);
+	}
 }
 
 /*
@@ -322,13 +408,13 @@ follow_take_over(void)
 	Following	following = {.taking_over = true};
 	Mark		newest;
 
-	if (keeper == NULL || slot_note_read(NameStr(keeper->data.name)).role != SLOT_COPY)
+	if (slots_in_role(SLOT_COPY) == NIL)
 		return;
 
 	/* From promotion on, the floor is only as good as our own hold on it. */
 	if (begin_following(&following, &newest))
 	{
-		following.how.trust_floor = slot_is_usable(keeper) &&
+		following.how.trust_floor = keeper != NULL && slot_is_usable(keeper) &&
 			TransactionIdIsValid(keeper->data.catalog_xmin);
 		follow_slots(&following);
 	}
@@ -338,9 +424,10 @@ follow_take_over(void)
 	else if (keeper_acquire())
 	{
 		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, following.floor_xmin);
-		slot_note_write(NameStr(keeper->data.name), (SlotNote) {.role = SLOT_ORIGINAL});
 		ReplicationSlotRelease();
 	}
+	make_original(SLOT_IMPORTED);
+	make_original(SLOT_COPY);
 }
 
 /* History has been turned off: copies would only go stale and pin WAL. */

@@ -6,8 +6,8 @@
  * directory.  There it shares the slot's fate: it is dropped with the slot,
  * and neither replication, pg_basebackup nor pg_rewind copies it.
  *
- * The file is one line: format version, role, timeline, and 0 or 1 for
- * "diverged".  Later versions may only append fields.
+ * The file is one line: format version, role, timeline, 0 or 1 for "diverged",
+ * and the "as of" LSN in hexadecimal.  Later versions may only append fields.
  */
 #include "postgres.h"
 
@@ -19,17 +19,17 @@
 #include "slot_note.h"
 
 #define NOTE_PATH "pg_replslot/%s/pg_slotctl"
-#define NOTE_LINE "1 %c %u %u\n"
+#define NOTE_LINE "1 %c %u %u %llX\n"
 
-/* A note that is missing or unreadable has role SLOT_UNKNOWN. */
-SlotNote
-slot_note_read(const char *slot_name)
+static SlotNote
+read_file(const char *slot_name, XLogRecPtr *as_of)
 {
 	char		path[MAXPGPATH];
 	char		line[64];
 	SlotNote	note = {.role = SLOT_UNKNOWN};
 	FILE	   *file;
 
+	*as_of = InvalidXLogRecPtr;
 	snprintf(path, sizeof(path), NOTE_PATH, slot_name);
 	file = AllocateFile(path, PG_BINARY_R);
 	if (file == NULL && errno == ENOENT)
@@ -46,23 +46,19 @@ slot_note_read(const char *slot_name)
 
 		note.role = (SlotRole) line[2];
 		note.timeline = (TimeLineID) strtoul(line + 3, &rest, 10);
-		note.diverged = strtoul(rest, NULL, 10) != 0;
+		note.diverged = strtoul(rest, &rest, 10) != 0;
+		*as_of = strtoull(rest, NULL, 16);
 	}
 	(void) FreeFile(file);
 	return note;
 }
 
-/* Durably replaces the note, unless it says so already or the slot is gone. */
-void
-slot_note_write(const char *slot_name, SlotNote note)
+static void
+write_file(const char *slot_name, SlotNote note, XLogRecPtr as_of)
 {
-	SlotNote	old = slot_note_read(slot_name);
 	char		path[MAXPGPATH];
 	char		temporary[MAXPGPATH];
 	FILE	   *file;
-
-	if (old.role == note.role && old.timeline == note.timeline && old.diverged == note.diverged)
-		return;
 
 	snprintf(path, sizeof(path), NOTE_PATH, slot_name);
 	snprintf(temporary, sizeof(temporary), NOTE_PATH ".%d", slot_name, MyProcPid);
@@ -70,7 +66,8 @@ slot_note_write(const char *slot_name, SlotNote note)
 	if (file == NULL && errno == ENOENT)
 		return;
 	if (file == NULL ||
-		fprintf(file, NOTE_LINE, (char) note.role, note.timeline, (unsigned) note.diverged) < 0 ||
+		fprintf(file, NOTE_LINE, (char) note.role, note.timeline, (unsigned) note.diverged,
+				(unsigned long long) as_of) < 0 ||
 		FreeFile(file) != 0)
 	{
 		int			cause = errno;
@@ -82,4 +79,43 @@ slot_note_write(const char *slot_name, SlotNote note)
 				errmsg("could not write file \"%s\": %m", temporary));
 	}
 	(void) durable_rename(temporary, path, ERROR);
+}
+
+/* A note that is missing or unreadable has role SLOT_UNKNOWN. */
+SlotNote
+slot_note_read(const char *slot_name)
+{
+	XLogRecPtr	as_of;
+
+	return read_file(slot_name, &as_of);
+}
+
+/* Durably replaces the note, unless it says so already or the slot is gone. */
+void
+slot_note_write(const char *slot_name, SlotNote note)
+{
+	XLogRecPtr	as_of;
+	SlotNote	old = read_file(slot_name, &as_of);
+
+	if (old.role != note.role || old.timeline != note.timeline || old.diverged != note.diverged)
+		write_file(slot_name, note, as_of);
+}
+
+XLogRecPtr
+slot_note_as_of(const char *slot_name)
+{
+	XLogRecPtr	as_of;
+
+	(void) read_file(slot_name, &as_of);
+	return as_of;
+}
+
+/* Does nothing for a slot without a note. */
+void
+slot_note_set_as_of(const char *slot_name, XLogRecPtr lsn)
+{
+	SlotNote	note = slot_note_read(slot_name);
+
+	if (note.role != SLOT_UNKNOWN)
+		write_file(slot_name, note, lsn);
 }

@@ -25,4 +25,8 @@ typedef struct SlotNote
 extern SlotNote slot_note_read(const char *slot_name);
 extern void slot_note_write(const char *slot_name, SlotNote note);
 
+/* No mark before this LSN knows better than the slot itself where it stands. */
+extern XLogRecPtr slot_note_as_of(const char *slot_name);
+extern void slot_note_set_as_of(const char *slot_name, XLogRecPtr lsn);
+
 #endif							/* SLOTCTL_SLOT_NOTE_H */

@@ -103,8 +103,7 @@ reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor
 	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
 	const char *reason = NULL;
 
-	if (carried != NULL && carried->furthest > carried->state.confirmed_flush &&
-		slot->data.confirmed_flush > carried->state.confirmed_flush)
+	if (carried != NULL && carried_is_behind(carried, slot->data.confirmed_flush))
 		return psprintf("It is ahead of the primary's slot, which has been moved back to %X/%X.",
 						LSN_FORMAT_ARGS(carried->state.confirmed_flush));
 
@@ -144,12 +143,14 @@ reason_for_slot(const ReplicationSlot *slot, const CarriedSlot *carried, Floor f
 }
 
 static const char *
-reason_for_absence(const CarriedSlot *carried)
+reason_for_absence(const CarriedSlot *carried, Floor floor)
 {
 	const char *reason = why_not_carrying(carried->database);
 
 	if (reason == NULL)
 		reason = follow_why_not(carried);
+	if (reason == NULL && carried->database == MyDatabaseId && !TransactionIdIsValid(floor.xmin))
+		reason = floor.why_not;
 	if (reason == NULL)
 		reason = shared_slot_problem(NameStr(carried->state.name));
 	return psprintf("This server has no copy. %s", reason != NULL ? reason : "It is about to be made.");
@@ -232,7 +233,7 @@ slotctl_slot_status(PG_FUNCTION_ARGS)
 	{
 		const CarriedSlot *carried = lfirst(cell);
 
-		add_row(result, &carried->state, carried->database, reason_for_absence(carried));
+		add_row(result, &carried->state, carried->database, reason_for_absence(carried, floor));
 	}
 	return (Datum) 0;
 }

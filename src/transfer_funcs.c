@@ -213,6 +213,12 @@ check_position(Import *import)
 	return NULL;
 }
 
+static SlotRole
+imported_role(void)
+{
+	return RecoveryInProgress() ? SLOT_IMPORTED : SLOT_ORIGINAL;
+}
+
 static const char *
 advance_existing(Import *import, const ReplicationSlot *slot)
 {
@@ -223,8 +229,10 @@ advance_existing(Import *import, const ReplicationSlot *slot)
 	PG_TRY();
 	{
 		refusal = place_acquired(&import->state, (Target) {0});
-		if (refusal == NULL && slot_note_read(name).role == SLOT_UNKNOWN && !RecoveryInProgress())
-			slot_note_write(name, (SlotNote) {SLOT_ORIGINAL, import->state.timeline, false});
+		if (refusal == NULL && slot_note_read(name).role == SLOT_UNKNOWN)
+			slot_note_write(name, (SlotNote) {imported_role(), import->state.timeline, false});
+		if (refusal == NULL && RecoveryInProgress())
+			slot_note_set_as_of(name, wal_now());
 	}
 	PG_FINALLY();
 	{
@@ -270,7 +278,7 @@ import_slot(void *arg)
 
 	import->action = "created";
 	refusal = slot != NULL ? advance_existing(import, slot) :
-		place_new(state, (Target) {0}, false, RecoveryInProgress() ? SLOT_IMPORTED : SLOT_ORIGINAL);
+		place_new(state, (Target) {0}, false, imported_role());
 	if (refusal == NULL)
 		return NULL;
 	return psprintf("%s %s", refusal, reach_hint(state->confirmed_flush, InvalidXLogRecPtr));
