@@ -290,7 +290,7 @@ follow_slots(const Following *following)
 static XLogRecPtr
 start_keeper(void)
 {
-	XLogRecPtr	lsn = wal_first_record(Max(pin_oldest_wal(), keeper_oldest_allowed()));
+	XLogRecPtr	lsn = wal_first_record(lsn_max(pin_oldest_wal(), keeper_oldest_allowed()));
 
 	keeper_create(lsn);
 	return proof_mappings_since(lsn);
@@ -300,7 +300,7 @@ start_keeper(void)
 static void
 follow_keeper(const Mark *newest)
 {
-	XLogRecPtr	from = Max(newest->floor_lsn, keeper_oldest_allowed());
+	XLogRecPtr	from = lsn_max(newest->floor_lsn, keeper_oldest_allowed());
 	TransactionId xmin = follow_keeper_lacks_xmin() ? InvalidTransactionId : newest->floor_xmin;
 	Mark		floor;
 
@@ -309,10 +309,10 @@ follow_keeper(const Mark *newest)
 	slot_note_write(NameStr(MyReplicationSlot->data.name), (SlotNote) {.role = SLOT_COPY});
 
 	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &floor))
-		floor.redo = floor.lsn = wal_first_record(Max(from, MyReplicationSlot->data.restart_lsn));
+		floor.redo = floor.lsn = wal_first_record(lsn_max(from, MyReplicationSlot->data.restart_lsn));
 
 	/* After a promotion, page images count from our own last restartpoint. */
-	keeper_move(floor.lsn, Min(floor.redo, GetRedoRecPtr()), xmin);
+	keeper_move(floor.lsn, lsn_min(floor.redo, GetRedoRecPtr()), xmin);
 	ReplicationSlotRelease();
 }
 
