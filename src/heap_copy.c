@@ -48,7 +48,7 @@ typedef struct CopyHeader
 HeapCopy
 heap_copy_nothing(Scratch *scratch, XLogRecPtr lsn)
 {
-	CopyHeader	header = {.lsn = lsn,.kind = COPY_OF_NOTHING};
+	CopyHeader	header = {.lsn = lsn, .kind = COPY_OF_NOTHING};
 
 	return scratch_append(scratch, &header, sizeof(header));
 }
@@ -56,7 +56,7 @@ heap_copy_nothing(Scratch *scratch, XLogRecPtr lsn)
 HeapCopy
 heap_copy_tuple(Scratch *scratch, XLogRecPtr lsn, const PlacedTuple *tuple)
 {
-	CopyHeader	header = {.lsn = lsn,.kind = COPY_OF_TUPLE};
+	CopyHeader	header = {.lsn = lsn, .kind = COPY_OF_TUPLE};
 	HeapCopy	copy;
 
 	if (tuple->body == NULL)
@@ -77,7 +77,7 @@ heap_copy_tuple(Scratch *scratch, XLogRecPtr lsn, const PlacedTuple *tuple)
 HeapCopy
 heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id)
 {
-	CopyHeader	header = {.lsn = record->ReadRecPtr,.kind = COPY_OF_PAGE};
+	CopyHeader	header = {.lsn = record->ReadRecPtr, .kind = COPY_OF_PAGE};
 	PGAlignedBlock image;
 	PageHeader	page = (PageHeader) image.data;
 	HeapCopy	copy;

@@ -15,7 +15,7 @@ typedef ScratchAddress HeapCopy;
 
 #define NO_HEAP_COPY ((HeapCopy) 0)
 
-/* A copy and the offset of a tuple in it, packed into the low 63 bits. */
+/* A copy and the offset of a tuple in it, packed.  It is never zero. */
 typedef uint64 TupleRef;
 
 static inline TupleRef

@@ -32,9 +32,6 @@
 	(SizeOfXLogRecord + SizeOfXLogRecordBlockHeader + sizeof(RelFileLocator) + \
 	 sizeof(BlockNumber))
 
-/* Added to the TupleRef of a tuple that was deleted, not updated. */
-#define WAS_DELETED (UINT64CONST(1) << 63)
-
 /*
  * Set up, under the current memory context, space that spills beyond the given
  * number of bytes.  It is split so that what flows by in WAL order does not
@@ -47,6 +44,7 @@ heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory)
 	space->indexes = scratch_create(memory / 2);
 	space->first_change = first_change;
 	space->replaced = EMPTY_SPARSE_ARRAY;
+	space->successors = EMPTY_SPARSE_ARRAY;
 }
 
 /*
@@ -113,19 +111,29 @@ remember_pages(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 }
 
 static void
-remember_tuples(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
+remember_tuples(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
+				const PlacedTuple *tuples, int ntuples)
 {
-	PlacedTuple tuples[MaxHeapTuplesPerPage];
-	int			ntuples = heap_record_places(record, tuples);
-	BlockNumber block;
+	BlockNumber block = main_block(record, 0);
 
-	if (ntuples == 0 || XLogRecHasBlockImage(record, 0))
-		return;
-
-	block = main_block(record, 0);
 	for (int i = 0; i < ntuples; i++)
 		remember(space, log, block, tuples[i].offset,
 				 heap_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
+}
+
+/*
+ * The tuple that is now at an offset of one of the record's blocks, or zero.
+ */
+static TupleRef
+find_tuple(HeapLogSpace *space, const HeapLog *log, XLogReaderState *record,
+		   uint8 block_id, OffsetNumber offset)
+{
+	BlockNumber block = main_block(record, block_id);
+	HeapCopy	image = sparse_array_get(space->indexes, log->latest, tuple_index(block, WHOLE_PAGE));
+	HeapCopy	placed = sparse_array_get(space->indexes, log->latest, tuple_index(block, offset));
+	HeapCopy	latest = Max(image, placed);
+
+	return latest == NO_HEAP_COPY ? 0 : tuple_ref(latest, offset);
 }
 
 /*
@@ -146,32 +154,28 @@ check_own_image(HeapLogSpace *space, XLogReaderState *record, TupleRef ref, Tran
 	pfree(tuple.t_data);
 }
 
+/*
+ * The successor is NULL for a DELETE.
+ */
 static void
-remember_replaced(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
+remember_change(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
+				const ReplacedTuple *old, const PlacedTuple *successor)
 {
-	ReplacedTuple old;
-	BlockNumber block;
-	HeapCopy	image;
-	HeapCopy	placed;
-	TupleRef	ref;
+	uint64		change = change_index(space, record->ReadRecPtr);
+	TupleRef	ref = find_tuple(space, log, record, old->block_id, old->offset);
 
-	if (record->ReadRecPtr < space->first_change || !heap_record_replaces(record, &old))
-		return;
-
-	block = main_block(record, old.block_id);
-	image = sparse_array_get(space->indexes, log->latest, tuple_index(block, WHOLE_PAGE));
-	placed = sparse_array_get(space->indexes, log->latest, tuple_index(block, old.offset));
-	if (image == NO_HEAP_COPY && placed == NO_HEAP_COPY)
+	if (ref == 0)
 	{
 		log->incomplete = true;
 		return;
 	}
+	if (XLogRecHasBlockImage(record, old->block_id))
+		check_own_image(space, record, ref, old->xmax);
 
-	ref = tuple_ref(Max(image, placed), old.offset);
-	if (XLogRecHasBlockImage(record, old.block_id))
-		check_own_image(space, record, ref, old.xmax);
-	sparse_array_set(space->contents, &space->replaced, change_index(space, record->ReadRecPtr),
-					 old.deleted ? ref | WAS_DELETED : ref);
+	sparse_array_set(space->contents, &space->replaced, change, ref);
+	if (successor != NULL && (successor->header.t_infomask & HEAP_HASEXTERNAL))
+		sparse_array_set(space->contents, &space->successors, change,
+						 find_tuple(space, log, record, 0, successor->offset));
 }
 
 /*
@@ -181,25 +185,45 @@ remember_replaced(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 void
 heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 {
+	PlacedTuple placed[MaxHeapTuplesPerPage];
+	int			nplaced = heap_record_places(record, placed);
+	ReplacedTuple old;
+
 	remember_pages(space, log, record);
-	remember_replaced(space, log, record);
-	remember_tuples(space, log, record);
+	if (nplaced > 0 && !XLogRecHasBlockImage(record, 0))
+		remember_tuples(space, log, record, placed, nplaced);
+	if (record->ReadRecPtr >= space->first_change && heap_record_replaces(record, &old))
+		remember_change(space, log, record, &old, nplaced > 0 ? placed : NULL);
 }
 
-/*
- * Read the tuple that a change replaced, as heap_copy_read() does, or return
- * false if the records applied before the change did not show it.
- */
-bool
-heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple, bool *deleted)
+static bool
+read_for_change(HeapLogSpace *space, SparseArray refs, XLogRecPtr change_lsn, HeapTuple tuple)
 {
-	uint64		word;
+	TupleRef	ref;
 
 	if (change_lsn < space->first_change)
 		elog(ERROR, "change at %X/%X precedes the range's transactions",
 			 LSN_FORMAT_ARGS(change_lsn));
 
-	word = sparse_array_get(space->contents, space->replaced, change_index(space, change_lsn));
-	*deleted = (word & WAS_DELETED) != 0;
-	return word != 0 && heap_copy_read(space->contents, word & ~WAS_DELETED, tuple);
+	ref = sparse_array_get(space->contents, refs, change_index(space, change_lsn));
+	return ref != 0 && heap_copy_read(space->contents, ref, tuple);
+}
+
+/*
+ * Read the tuple that a change replaced, as heap_copy_read() does, or return
+ * false if the records applied up to the change did not show it.
+ */
+bool
+heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
+{
+	return read_for_change(space, space->replaced, change_lsn, tuple);
+}
+
+/*
+ * The same for the tuple that took its place, if that points to TOAST storage.
+ */
+bool
+heap_log_successor(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
+{
+	return read_for_change(space, space->successors, change_lsn, tuple);
 }

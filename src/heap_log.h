@@ -29,13 +29,14 @@ typedef struct HeapLogSpace
 	Scratch    *indexes;		/* the other arrays */
 	XLogRecPtr	first_change;	/* no earlier change is asked about */
 	SparseArray replaced;		/* TupleRef by the LSN of the change */
+	SparseArray successors;		/* likewise, for new tuples with TOAST */
 } HeapLogSpace;
 
 extern void heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory);
 extern void heap_log_close(HeapLogSpace *space);
 
 extern void heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record);
-extern bool heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn,
-							  HeapTuple tuple, bool *deleted);
+extern bool heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
+extern bool heap_log_successor(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
 
 #endif							/* SLOTCTL_HEAP_LOG_H */

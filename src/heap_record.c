@@ -78,7 +78,7 @@ place_one(XLogReaderState *record, OffsetNumber offset, bool in_full, PlacedTupl
 	Unread		unread = block_data(record);
 
 	*tuple = (PlacedTuple)
-	{
+		{
 		.offset = checked_offset(record, offset)
 	};
 	if (in_full && unread.next != NULL)
@@ -106,7 +106,7 @@ place_many(XLogReaderState *record, PlacedTuple *tuples)
 		xl_multi_insert_tuple header;
 
 		tuples[i] = (PlacedTuple)
-		{
+			{
 			.offset = checked_offset(record, offset)
 		};
 		if (unread.next == NULL)
@@ -178,7 +178,6 @@ heap_record_replaces(XLogReaderState *record, ReplacedTuple *tuple)
 		tuple->block_id = 0;
 		tuple->offset = checked_offset(record, delete->offnum);
 		tuple->xmax = delete->xmax;
-		tuple->deleted = true;
 
 		/* A speculative insertion that is taken back never was a row. */
 		return (delete->flags & XLH_DELETE_IS_SUPER) == 0;
@@ -190,7 +189,6 @@ heap_record_replaces(XLogReaderState *record, ReplacedTuple *tuple)
 		tuple->block_id = XLogRecHasBlockRef(record, 1) ? 1 : 0;
 		tuple->offset = checked_offset(record, update->old_offnum);
 		tuple->xmax = update->old_xmax;
-		tuple->deleted = false;
 		return true;
 	}
 	return false;

@@ -24,7 +24,6 @@ typedef struct ReplacedTuple
 	uint8		block_id;
 	OffsetNumber offset;
 	TransactionId xmax;			/* as the record leaves it */
-	bool		deleted;
 } ReplacedTuple;
 
 extern int	heap_record_places(XLogReaderState *record, PlacedTuple *tuples);

@@ -174,32 +174,81 @@ why_no_image(XLogRecPtr lsn)
 	return "the WAL from the checkpoint before the change is no longer held";
 }
 
+static void
+deform_or_fail(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple,
+			   Datum *values, bool *isnull)
+{
+	if (!deform(tuple, RelationGetDescr(relation), values, isnull))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("row of table \"%s\" changed at %X/%X is damaged",
+						RelationGetRelationName(relation), LSN_FORMAT_ARGS(change_lsn)),
+				 errdetail("Its contents in the WAL do not fit the table's columns.")));
+}
+
+static bool
+is_toast_pointer(TupleDesc desc, int i, const Datum *values, const bool *isnull)
+{
+	return !isnull[i] && TupleDescAttr(desc, i)->attlen == -1 &&
+		VARATT_IS_EXTERNAL(DatumGetPointer(values[i]));
+}
+
 /*
- * Put in place of each TOAST pointer the value that it stands for.
+ * For each column, whether the change kept a TOAST pointer of the old row.
+ */
+static bool *
+find_left_alone(Relation relation, XLogRecPtr change_lsn, const OldRow *row)
+{
+	TupleDesc	desc = RelationGetDescr(relation);
+	bool	   *left_alone = palloc0(desc->natts * sizeof(bool));
+	HeapTupleData successor;
+	Datum	   *values;
+	bool	   *isnull;
+
+	if (!heap_log_successor(trail_space(trail), change_lsn, &successor))
+		return left_alone;
+
+	values = palloc(desc->natts * sizeof(Datum));
+	isnull = palloc(desc->natts * sizeof(bool));
+	deform_or_fail(relation, change_lsn, &successor, values, isnull);
+	for (int i = 0; i < desc->natts; i++)
+		left_alone[i] = is_toast_pointer(desc, i, values, isnull) &&
+			is_toast_pointer(desc, i, row->values, row->isnull) &&
+			datumIsEqual(values[i], row->values[i], false, -1);
+	return left_alone;
+}
+
+/*
+ * Put in place of each TOAST pointer the value that it stands for.  Of two
+ * causes for values being unknown, the one that hinders an undo is given.
  */
 static void
-fetch_toasted(Relation relation, XLogRecPtr change_lsn, bool deleted, OldRow *row)
+fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 {
 	TupleDesc	desc = RelationGetDescr(relation);
 	HeapLog    *log = NULL;
+	const bool *left_alone = NULL;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
 		struct varlena *value = (struct varlena *) DatumGetPointer(row->values[i]);
 
-		if (row->isnull[i] || TupleDescAttr(desc, i)->attlen != -1 || !VARATT_IS_EXTERNAL(value))
+		if (!is_toast_pointer(desc, i, row->values, row->isnull))
 			continue;
-
 		if (log == NULL)
+		{
 			log = trail_follow(trail, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
-		value = old_toast_fetch(trail, log, value, change_lsn, deleted);
+			left_alone = find_left_alone(relation, change_lsn, row);
+		}
 
+		value = old_toast_fetch(trail, log, value, change_lsn, left_alone[i]);
 		if (value != NULL)
 			row->values[i] = PointerGetDatum(value);
-		else if (deleted || log->incomplete)
+		else if (!left_alone[i])
 			give_up(row, i, why_no_image(change_lsn));
 		else
-			give_up(row, i, "an update logs nothing of an out-of-line value that it leaves alone");
+			give_up(row, i, row->why_unknown != NULL ? row->why_unknown :
+					"an update logs nothing of an out-of-line value that it leaves alone");
 	}
 }
 
@@ -207,7 +256,7 @@ fetch_toasted(Relation relation, XLogRecPtr change_lsn, bool deleted, OldRow *ro
  * Find the tuple that a change replaced, reading no further back than needed.
  */
 static bool
-fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple, bool *deleted)
+fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	if (trail == NULL)
 		trail = trail_begin(may_be_asked_for);
@@ -217,7 +266,7 @@ fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple, bool *del
 	do
 	{
 		trail_advance(trail, change_lsn);
-		if (heap_log_replaced(trail_space(trail), change_lsn, tuple, deleted))
+		if (heap_log_replaced(trail_space(trail), change_lsn, tuple))
 			return true;
 	} while (trail_begin_earlier(trail, TRAIL_FROM_OLDEST));
 
@@ -236,15 +285,10 @@ old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 {
 	TupleDesc	desc = RelationGetDescr(relation);
 	HeapTupleData tuple;
-	bool		deleted;
-	bool		found = fetch_tuple(relation, change_lsn, &tuple, &deleted);
+	bool		found = fetch_tuple(relation, change_lsn, &tuple);
 
-	if (found && !deform(&tuple, desc, row->values, row->isnull))
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("row of table \"%s\" changed at %X/%X is damaged",
-						RelationGetRelationName(relation), LSN_FORMAT_ARGS(change_lsn)),
-				 errdetail("Its contents in the WAL do not fit the table's columns.")));
+	if (found)
+		deform_or_fail(relation, change_lsn, &tuple, row->values, row->isnull);
 
 	row->why_unknown = NULL;
 	for (int i = 0; i < desc->natts; i++)
@@ -258,5 +302,5 @@ old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 		else if (!found)
 			give_up(row, i, why_no_image(change_lsn));
 	}
-	fetch_toasted(relation, change_lsn, deleted, row);
+	fetch_toasted(relation, change_lsn, row);
 }

@@ -7,11 +7,10 @@
  * of OIDs went round while the WAL was kept; a chunk seen with two different
  * contents is therefore not used.
  *
- * Deleting a chunk makes the WAL show its page like any other.  An UPDATE
- * deletes the chunks of the values that it overwrites before its own record is
- * written; a DELETE does so afterwards, so for it we look ahead.  A value that
- * an UPDATE leaves alone is found only if something else showed it.  Copies
- * from after an UPDATE are disregarded, or the answer would depend on how far
+ * Deleting a chunk makes the WAL show its page like any other.  A DELETE does
+ * that after its own record is written, so we may have to look ahead.  A value
+ * that an UPDATE leaves alone is found only if something else showed it; copies
+ * from after the UPDATE are disregarded, or the answer would depend on how far
  * the trail happens to have got.
  */
 #include "postgres.h"
@@ -163,7 +162,7 @@ look_ahead(Trail *trail, const HeapLog *log)
  */
 static bool
 find_chunk(Trail *trail, HeapLog *log, Oid value_id, int32 sequence,
-		   XLogRecPtr change_lsn, bool deleted, Chunk *chunk)
+		   XLogRecPtr change_lsn, bool left_alone, Chunk *chunk)
 {
 	HeapLogSpace *space = trail_space(trail);
 
@@ -175,18 +174,18 @@ find_chunk(Trail *trail, HeapLog *log, Oid value_id, int32 sequence,
 		if (ref == AMBIGUOUS)
 			return false;
 		if (ref != 0 &&
-			(deleted || heap_copy_lsn(space->contents, tuple_ref_copy(ref)) <= change_lsn))
+			(!left_alone || heap_copy_lsn(space->contents, tuple_ref_copy(ref)) <= change_lsn))
 			return read_chunk(space, ref, chunk);
 
 		/* Values left alone are too common to search all the WAL for. */
-		if (log->incomplete)
-			more = trail_begin_earlier(trail, TRAIL_FROM_OLDEST);
+		if (left_alone)
+			more = trail_begin_earlier(trail, TRAIL_FROM_CHECKPOINT);
 		else
-			more = !deleted && trail_begin_earlier(trail, TRAIL_FROM_CHECKPOINT);
+			more = log->incomplete && trail_begin_earlier(trail, TRAIL_FROM_OLDEST);
 
 		if (more)
 			trail_advance(trail, change_lsn);
-		else if (!deleted || !look_ahead(trail, log))
+		else if (left_alone || !look_ahead(trail, log))
 			return false;
 	}
 }
@@ -208,7 +207,7 @@ report_misfit(Oid value_id, XLogRecPtr change_lsn)
  */
 struct varlena *
 old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
-				XLogRecPtr change_lsn, bool deleted)
+				XLogRecPtr change_lsn, bool left_alone)
 {
 	struct varatt_external external;
 	struct varlena *value = NULL;
@@ -222,7 +221,7 @@ old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
 	{
 		Chunk		chunk;
 
-		if (!find_chunk(trail, log, external.va_valueid, sequence, change_lsn, deleted, &chunk))
+		if (!find_chunk(trail, log, external.va_valueid, sequence, change_lsn, left_alone, &chunk))
 		{
 			if (value != NULL)
 				pfree(value);

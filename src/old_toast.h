@@ -8,6 +8,6 @@
 #include "trail.h"
 
 extern struct varlena *old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
-									   XLogRecPtr change_lsn, bool deleted);
+									   XLogRecPtr change_lsn, bool left_alone);
 
 #endif							/* SLOTCTL_OLD_TOAST_H */

@@ -103,7 +103,7 @@ trail_begin(TrailForecast forecast)
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl trail",
 												  ALLOCSET_DEFAULT_SIZES);
 	Trail	   *trail = MemoryContextAllocZero(context, sizeof(Trail));
-	HASHCTL		files = {.keysize = sizeof(Oid),.entrysize = sizeof(TableFile),.hcxt = context};
+	HASHCTL		files = {.keysize = sizeof(Oid), .entrysize = sizeof(TableFile), .hcxt = context};
 
 	trail->context = context;
 	trail->files = hash_create("pg_slotctl table files", 64, &files,

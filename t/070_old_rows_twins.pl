@@ -42,7 +42,7 @@ sub big_value
 CASE (id / 3 + $salt) % 16
   WHEN 0 THEN repeat('ab' || id, 1500)
   WHEN 1 THEN noise(id + $salt, 2100 + $salt * 5)
-  WHEN 2 THEN repeat(noise(id + $salt, 700), 300)
+  WHEN 2 THEN repeat('a', 4000) || noise(id + $salt, 2600)
   WHEN 3 THEN NULL
   ELSE noise(id, $salt % 200) END
 SQL
@@ -127,12 +127,12 @@ sub change_columns
 }
 
 my @starts;
-for my $step (0 .. 399)
+for my $step (0 .. 239)
 {
 	my $dice = rand;
 
-	push @starts, mark($node) if $step % 100 == 50;
-	if    ($dice < 0.03) { $main->query('CHECKPOINT') }
+	push @starts, mark($node) if $step % 60 == 30;
+	if    ($dice < 0.04) { $main->query('CHECKPOINT') }
 	elsif ($dice < 0.10)
 	{
 		on_twins($main, 'VACUUM (TRUNCATE off) ' . pick(@tables));

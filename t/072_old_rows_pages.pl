@@ -167,6 +167,40 @@ scenario(
 	$touch,
 	sub { $locker->query('COMMIT') });
 
+# The index on gate() holds an insertion up after it has placed its tuple.
+my $racer = session($node);
+$s->query(<<'SQL');
+CREATE FUNCTION gate(v text) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  IF v LIKE 'loser%' THEN PERFORM pg_advisory_xact_lock(1); END IF;
+  RETURN 0;
+END $$
+SQL
+
+sub lose_race
+{
+	my ($table) = @_;
+
+	$s->query('SELECT pg_advisory_lock(1)');
+	$racer->start("INSERT INTO $table VALUES (1, 'loser' || noise(1, 5000)) "
+		  . "ON CONFLICT (id) DO UPDATE SET v = 'second'");
+	wait_until($node, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
+	$s->query(
+		"INSERT INTO $table VALUES (1, 'first'); SELECT pg_advisory_unlock(1)"
+	);
+	$racer->finish;
+	return;
+}
+scenario(
+	'a speculative insertion that is taken back',
+	2,
+	'ALTER TABLE t DROP CONSTRAINT t_pkey; CREATE INDEX ON t (gate(v));'
+	  . 'ALTER TABLE t ADD PRIMARY KEY (id)',
+	'START',
+	sub { lose_race("$_.t") for qw(whole plain) },
+	holds("ctid = '(0,3)' FROM plain.t", 'it left a dead tuple'),
+	'DELETE FROM t');
+
 scenario(
 	'columns added and dropped since',
 	300,
@@ -196,6 +230,14 @@ for my $rewrite (
 		'START', "$touch WHERE id % 2 = 0",
 		$rewrite, 'DELETE FROM t');
 }
+scenario(
+	'a rewrite in the middle of the transaction',
+	200,
+	fill('old', 100),
+	'CHECKPOINT',
+	'START',
+	"BEGIN; $touch; ALTER TABLE t ALTER id TYPE bigint; DELETE FROM t; COMMIT"
+);
 scenario(
 	'a user catalog table that was rewritten later',
 	100,

@@ -49,6 +49,9 @@ UPDATE lost SET v = 'changed' WHERE id = 1;
 DELETE FROM lost;
 UPDATE chunks_lost SET v = 'changed' WHERE id = 1;
 DELETE FROM chunks_lost WHERE id = 1;
+UPDATE chunks_lost SET v = 'changed' WHERE id = 2;
+UPDATE chunks_lost SET v = 'again' WHERE id = 2;
+UPDATE chunks_lost SET big = noise(3, 9000) WHERE id = 2;
 DELETE FROM shortened;
 DELETE FROM inserted;
 SQL
@@ -83,6 +86,13 @@ like(
 	deleted('shortened', 2),
 	qr/^\{"id": 2\}\|f\|.*$why/,
 	'a row that was logged in part');
+like(
+	$s->query(<<"SQL"),
+SELECT note FROM slotctl.changes('$start', tables => '{chunks_lost}')
+WHERE op = 'update' AND old_row ? 'v' ORDER BY lsn
+SQL
+	qr/^.*big.*leaves alone.*\n.*big.*$why.*$/,
+	'a value left alone and one overwritten each have their own cause');
 fails_with($node, "SELECT slotctl.flashback('$start', tables => '{lost}')",
 	'55000', $why, 'flashback refuses');
 
