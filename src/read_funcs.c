@@ -71,15 +71,27 @@ take_restart_option(List **options, PositionArg *restart)
 	return found;
 }
 
-/* The position asked for if it can be exact, else the first after it that can. */
+/*
+ * The position asked for if it can be exact, else the first after it that can.
+ * A slot that moves, or gives transactions before their commit, needs all that
+ * follows to be exact; a plain peek only what comes before "upto".
+ */
 static XLogRecPtr
-exact_start(PositionArg restart, const ReplicationSlot *slot)
+exact_start(PositionArg restart, XLogRecPtr upto, const ReplicationSlot *slot, bool consume)
 {
 	bool		time_is_lost = restart.is_time && restart.time <= GetCurrentTimestamp() &&
 	XLogRecPtrIsInvalid(time_lower_bound(restart.time));
 	XLogRecPtr	wanted = time_is_lost ? wal_oldest() : position_start(restart);
-	XLogRecPtr	start = reach_first_position(wanted, wal_now());
+	XLogRecPtr	start;
 
+	if (upto < wanted)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("upto_lsn is before the place to restart at"),
+				errdetail("That is position %X/%X.", LSN_FORMAT_ARGS(wanted)),
+				errhint("Give a later upto_lsn, or none."));
+
+	start = reach_first_position(wanted, consume || slot->data.two_phase ? wal_now() : lsn_min(upto, wal_now()));
 	if (slot_is_usable(slot) && slot->data.confirmed_flush >= wanted &&
 		(XLogRecPtrIsInvalid(start) || slot->data.confirmed_flush < start))
 		start = slot->data.confirmed_flush;
@@ -183,6 +195,8 @@ read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consu
 	bool		restarts = take_restart_option(&request->options, &restart);
 	XLogRecPtr	upto = PG_ARGISNULL(ARG_UPTO_LSN) ? InvalidXLogRecPtr : PG_GETARG_LSN(ARG_UPTO_LSN);
 
+	if (XLogRecPtrIsInvalid(upto))
+		upto = PG_UINT64_MAX;
 	if (!restarts && !slot_is_usable(slot))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -190,11 +204,11 @@ read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consu
 					   NameStr(slot->data.name)),
 				errhint("slotctl.seek_slot() revives it if its position can still be proven."));
 
-	request->start = restarts ? exact_start(restart, slot) : slot->data.confirmed_flush;
-	request->end = lsn_min(wal_now(), XLogRecPtrIsInvalid(upto) ? PG_UINT64_MAX : upto);
+	request->start = restarts ? exact_start(restart, upto, slot, consume) : slot->data.confirmed_flush;
+	request->end = lsn_min(wal_now(), upto);
 	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
-	if (request->start != slot->data.confirmed_flush || !slot_is_usable(slot))
+	if (upto >= request->start && (request->start != slot->data.confirmed_flush || !slot_is_usable(slot)))
 		read_range(fcinfo, request, consume);
 	else if (request->end == request->start)
 		InitMaterializedSRF(fcinfo, 0);
