@@ -9,7 +9,11 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "replication/slot.h"
+#include "storage/lmgr.h"
+#include "utils/rel.h"
 
 #include "history.h"
 #include "keeper.h"
@@ -23,12 +27,23 @@
 bool
 history_lock(void)
 {
-	Relation	relation = store_open(DISABLED_RELATION,
-									  RecoveryInProgress() ? AccessShareLock : ExclusiveLock);
+	Oid			extension = get_extension_oid(EXTENSION_NAME, true);
+	Relation	relation;
 
-	if (relation != NULL)
-		relation_close(relation, NoLock);
-	return relation != NULL;
+	if (!OidIsValid(extension))
+		return false;
+
+	/* A drop locks the extension before its members, in whatever order. */
+	LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
+	relation = store_open(DISABLED_RELATION, AccessShareLock);
+	if (relation == NULL)
+		return false;
+
+	/* Not a stronger lock on the relation, which would wait for ANALYZE. */
+	if (!RecoveryInProgress())
+		LockDatabaseObject(RelationRelationId, RelationGetRelid(relation), 0, ExclusiveLock);
+	relation_close(relation, NoLock);
+	return true;
 }
 
 bool
