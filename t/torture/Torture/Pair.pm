@@ -1,0 +1,170 @@
+# A primary and its standby, each on a disk of its own, and their processes.
+package Torture::Pair;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Carp qw(croak);
+use File::Path qw(rmtree);
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use SlotCtl::Test;
+use SlotCtl::Workload qw(pick);
+use Torture::Util qw(await trace);
+
+sub new
+{
+	my ($class) = @_;
+	my $self = bless { generation => 0 }, $class;
+	my $node = init_node('server0', conf => <<'CONF');
+log_statement = none
+restart_after_crash = on
+dynamic_shared_memory_type = mmap
+max_replication_slots = 10
+max_worker_processes = 8
+max_wal_size = 32MB
+min_wal_size = 4MB
+max_standby_streaming_delay = 1s
+logical_decoding_work_mem = 64kB
+slotctl.history_retention = 20s
+slotctl.history_max_size = 16MB
+slotctl.mark_interval = 300ms
+slotctl.mark_distance = 256kB
+slotctl.standby_slot_names = 'standby'
+CONF
+
+	system_or_bail('mv', $node->data_dir, $self->_next_directory);
+	$self->{primary} = $self->_adopt($node);
+	sql($node, 'CREATE EXTENSION pg_slotctl');
+	wait_for_history($node);
+	$self->add_standby;
+	return $self;
+}
+
+sub primary { return shift->{primary} }
+sub standby { return shift->{standby} }
+sub nodes { return @{ $_[0] }{qw(primary standby)} }
+
+# All servers that there have been.
+sub logfiles { return @{ shift->{logfiles} } }
+
+sub disk_of { return readlink($_[1]->data_dir) =~ s{/data$}{}r }
+
+sub _next_directory
+{
+	return "$ENV{TORTURE_DISKS}/" . shift->{generation} % 2 . '/data';
+}
+
+sub _adopt
+{
+	my ($self, $node) = @_;
+
+	symlink $self->_next_directory, $node->data_dir or croak $!;
+	$self->{generation}++;
+	push @{ $self->{logfiles} }, $node->logfile;
+	$node->append_conf('postgresql.conf', 'port = ' . $node->port);
+	$node->start;
+	return $node;
+}
+
+sub add_standby
+{
+	my ($self) = @_;
+	my $directory = $self->_next_directory;
+	my $feedback = pick(qw(on off));
+
+	trace "server$self->{generation} has hot_standby_feedback = $feedback";
+	rmtree $directory;
+	system_or_bail(
+		qw(pg_basebackup --no-sync --no-manifest --checkpoint=fast
+		  --write-recovery-conf --create-slot --slot=standby),
+		'--pgdata' => $directory,
+		'--dbname' => $self->{primary}->connstr);
+	append_to_file("$directory/postgresql.conf",
+		"hot_standby_feedback = $feedback\n");
+	$self->{standby} = $self->_adopt(
+		PostgreSQL::Test::Cluster->new("server$self->{generation}"));
+	return;
+}
+
+# The primary must be dead.  There is no standby until add_standby().
+sub promote
+{
+	my ($self) = @_;
+
+	$self->{primary} = delete $self->{standby};
+	$self->{primary}->promote;
+	return;
+}
+
+# Empty if the file is gone, as those of a process can be at any time.
+sub _read
+{
+	my ($path) = @_;
+
+	open my $file, '<', $path or return '';
+	my $text = do { local $/ = undef; readline $file };
+	close $file;
+	return $text // '';
+}
+
+sub _is_running { return _read("/proc/$_[0]/stat") =~ /\) [^Z]/ }
+
+# The postmaster's pid, or nothing if it is not running.
+sub postmaster
+{
+	my ($self, $node) = @_;
+	my ($pid) = _read($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
+
+	return $pid && _is_running($pid) ? $pid : ();
+}
+
+# The pids of the postmaster's children whose title matches.
+sub children
+{
+	my ($self, $node, $title) = @_;
+
+	return grep { _read("/proc/$_/cmdline") =~ ($title // qr/^/) }
+	  map { split ' ', _read("/proc/$_/task/$_/children") }
+	  $self->postmaster($node);
+}
+
+# Waits until these processes are gone.
+sub await_exit
+{
+	my ($self, @pids) = @_;
+
+	return await("processes @pids end", sub { not grep { -e "/proc/$_" } @pids });
+}
+
+# kill -9 of the postmaster.  The others have to notice, except for @also.
+sub kill_postmaster
+{
+	my ($self, $node, @also) = @_;
+	my @processes = ($self->postmaster($node), $self->children($node));
+
+	$node->kill9;
+	kill 'KILL', @also;
+	return $self->await_exit(@processes);
+}
+
+# Waits until both servers take connections, starting those that are down.
+sub revive
+{
+	my ($self) = @_;
+
+	for my $node ($self->nodes)
+	{
+		await(
+			$node->name . ' is up',
+			sub {
+				return (attempt($node, 'SELECT 1'))[0] eq '1'
+				  if $self->postmaster($node);
+				$node->stop('immediate', fail_ok => 1);
+				return $node->start(fail_ok => 1);
+			});
+	}
+	return;
+}
+
+1;
