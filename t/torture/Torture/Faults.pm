@@ -45,9 +45,6 @@ sub new
 {
 	my ($class, %parts) = @_;
 
-	sql($parts{pair}->primary,
-		"CREATE TABLE hog WITH (parallel_workers = 8, fillfactor = 10) AS
-		 SELECT repeat('x', 900) FROM generate_series(1, 32)");
 	return bless {%parts}, $class;
 }
 
@@ -351,6 +348,10 @@ sub _exhaust_workers
 	my $primary = $self->{pair}->primary;
 	my @hogs;
 
+	sql($primary,
+		"CREATE UNLOGGED TABLE hog WITH (parallel_workers = 8, fillfactor = 10) AS
+		 SELECT repeat('x', 900) FROM generate_series(1, 32)");
+
 	# The two launchers take two of the eight.
 	await(
 		'no worker is free',
@@ -368,6 +369,7 @@ sub _exhaust_workers
 	$self->_recycle_wal(excuses => qr/^53400$/);
 	kill 'TERM', map { $_->pid } @hogs;
 	$self->{pair}->await_exit(map { $_->pid } @hogs);
+	sql($primary, 'DROP TABLE hog');
 	return 1;
 }
 

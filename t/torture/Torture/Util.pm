@@ -64,6 +64,8 @@ sub outcome
 	$meanwhile->() if $meanwhile;
 	my ($output, $messages) = $session->finish;
 
+	# Perl would complain of a broken pipe on closing it.
+	$session->{in}->clearerr;
 	return ('', $messages, 'lost') unless $output =~ s/\n?alive\z//;
 	return ($output, $messages, $messages =~ /\bERROR:  (\w{5}):/ ? $1 : '');
 }
