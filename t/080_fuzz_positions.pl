@@ -45,10 +45,12 @@ END $$;
 SQL
 
 my @valid = (
-	$lsn, " $lsn\n", '0/0', 'FFFFFFFF/FFFFFFFF', $time,
-	'2001-02-03T04:05:06Z', '2001-02-03 04:05 Europe/Paris',
-	'294276-12-31 23:59:59+00', '4714-11-24 00:00+00 BC',
-	'1/2/2003', 'J2451187', qw(yesterday epoch infinity -infinity));
+	$lsn, " $lsn\n",
+	'0/0', 'FFFFFFFF/FFFFFFFF',
+	$time, '2001-02-03T04:05:06Z',
+	'2001-02-03 04:05 Europe/Paris', '294276-12-31 23:59:59+00',
+	'4714-11-24 00:00+00 BC', '1/2/2003',
+	'J2451187', qw(yesterday epoch infinity -infinity));
 my $inputs = join ",\n", map { '(' . literal($_) . ')' } @valid,
   map { mutate(pick(@valid, ($lsn) x 4)) } 1 .. rounds(2000);
 
@@ -71,8 +73,11 @@ for my $call (
 	"changes('$lsn', lpad('$lsn', 201))",
 	"create_slot('s', 'test_decoding', lpad('$lsn', 201))")
 {
-	fails_with($node, "SELECT * FROM slotctl.$call",
-		'22023', qr/longer than 200 bytes/, "too long: $call");
+	fails_with(
+		$node, "SELECT * FROM slotctl.$call",
+		'22023',
+		qr/longer than 200 bytes/,
+		"too long: $call");
 }
 
 sql($node, "SELECT slotctl.create_slot('s', 'test_decoding', '$lsn')");

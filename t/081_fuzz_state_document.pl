@@ -52,7 +52,7 @@ sub damaged_document
 	$$place = pick(
 		(map { pick(@odd_values) } 1 .. 3),
 		$json->decode($json->encode(${ pick(@places) })),
-		ref $old eq 'ARRAY' ? [ @$old, @$old ] : [$old],
+		ref $old eq 'ARRAY'            ? [ @$old, @$old ] : [$old],
 		(ref $old or not defined $old) ? () : (mutate($old), mutate($old)));
 	return $json->encode($root);
 }
@@ -82,21 +82,25 @@ ok($outcomes{$_}, "some ended with $_") for qw(ok 22023);
 
 # The slots' position is in the future, so none is made.
 my $with_slots = sub {
-	return "SELECT count(*) FROM slotctl.import_slots(jsonb_set('$document', '{slots}',
+	return
+	  "SELECT count(*) FROM slotctl.import_slots(jsonb_set('$document', '{slots}',
 		(SELECT jsonb_agg(jsonb_build_object('slot_name', 's' || i, 'plugin', 'test_decoding',
 			'confirmed_flush_lsn', 'FF/0')) FROM generate_series(1, $_[0]) i)))";
 };
-is( sql(
-		$node,
+is( sql($node,
 		'SET client_min_messages = error; SET log_min_messages = error;'
 		  . $with_slots->(10_000)),
 	10_000,
 	'10000 slots are accepted');
-fails_with($node, $with_slots->(10_001), '22023', qr/at most 10000/,
+fails_with(
+	$node, $with_slots->(10_001), '22023',
+	qr/at most 10000/,
 	'10001 are refused');
 fails_with(
 	$node,
 	"SELECT slotctl.import_slots(jsonb_set('$document', '{timeline}', '1e131071'))",
-	'22023', qr/"timeline"/, 'a huge number is refused');
+	'22023',
+	qr/"timeline"/,
+	'a huge number is refused');
 
 done_testing();

@@ -35,7 +35,8 @@ sub random_item
 	return pick(
 		[ pick($name, uc $name, "name:$name", qq{"$name"}), $name ],
 		[ "plugin:$plugin", grep { $plugin_of{$_} eq $plugin } @slots ],
-		([ 'name_like:' . join('', @parts), grep { /^$pattern$/ } @slots ]) x 2);
+		([ 'name_like:' . join('', @parts), grep { /^$pattern$/ } @slots ]) x
+		  2);
 }
 
 sub alter_system

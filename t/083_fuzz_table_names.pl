@@ -47,9 +47,14 @@ ok($outcomes{$_}, "some ended with $_") for qw(ok 42602 42P01);
 my $count = "SELECT count(*) FROM slotctl.changes('$start', tables => %s)";
 is(sql($node, sprintf $count, "array_fill('t'::text, '{100000}')"),
 	1, '100000 names are accepted');
-fails_with($node, sprintf($count, "array_fill('t'::text, '{100001}')"),
-	'54000', qr/more than 100000/, '100001 are refused');
-fails_with($node, sprintf($count, "'{t,NULL}'"),
-	'22004', qr/must not be null/, 'so is a null');
+fails_with(
+	$node, sprintf($count, "array_fill('t'::text, '{100001}')"),
+	'54000',
+	qr/more than 100000/,
+	'100001 are refused');
+fails_with(
+	$node, sprintf($count, "'{t,NULL}'"),
+	'22004', qr/must not be null/,
+	'so is a null');
 
 done_testing();

@@ -10,7 +10,8 @@ use SlotCtl::Workload qw(pick);
 use Test::More;
 
 seed();
-my $node = start_node('main', conf => "autovacuum = off\nlog_statement = none");
+my $node =
+  start_node('main', conf => "autovacuum = off\nlog_statement = none");
 my $session = session($node);
 my $page = 8192;
 
@@ -31,9 +32,11 @@ for my $segment (0, 1)
 			 UPDATE t SET id = -id WHERE id = $id");
 	}
 	$time = $session->query('SELECT now()');
-	$session->query("DELETE FROM t WHERE id % 2 = 0; ALTER TABLE t ADD c$segment int");
+	$session->query(
+		"DELETE FROM t WHERE id % 2 = 0; ALTER TABLE t ADD c$segment int");
 	my ($name, $offset) = split /\|/,
-	  $session->query('SELECT * FROM pg_walfile_name_offset(pg_switch_wal())');
+	  $session->query(
+		'SELECT * FROM pg_walfile_name_offset(pg_switch_wal())');
 	$used{ $node->data_dir . "/pg_wal/$name" } = $offset;
 }
 $session->query('CHECKPOINT');
@@ -70,7 +73,9 @@ my %damage = (
 		overwrite(@_, pack 'C*', map { rand 256 } 0 .. rand 200);
 	},
 	'page header' => sub {
-		overwrite($_[0], $_[1] - $_[1] % $page + pick(0, 2, 4, 8, 16, 17, 19),
+		overwrite(
+			$_[0],
+			$_[1] - $_[1] % $page + pick(0, 2, 4, 8, 16, 17, 19),
 			chr pick(0, 1, 8, 255));
 	},
 	'zeroed page' =>

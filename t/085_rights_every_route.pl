@@ -49,7 +49,8 @@ my %argument = (
 # Each object's name, and what stands for it after FROM.
 sub objects
 {
-	my $member = "JOIN pg_depend ON objid = o.oid AND classid = o.tableoid AND deptype = 'e'
+	my $member =
+	  "JOIN pg_depend ON objid = o.oid AND classid = o.tableoid AND deptype = 'e'
 		AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pg_slotctl')";
 	my @objects = map { [ $_, "slotctl.$_" ] } split /\n/,
 	  $admin->query("SELECT relname FROM pg_class o $member ORDER BY 1");
@@ -74,7 +75,8 @@ SQL
 			push @arguments,
 			  $variadic . (defined $value ? "'$value'" : 'NULL') . "::$type";
 		}
-		push @objects, [ $name, "$schema.$name(" . join(', ', @arguments) . ')' ];
+		push @objects,
+		  [ $name, "$schema.$name(" . join(', ', @arguments) . ')' ];
 	}
 	return @objects;
 }
@@ -101,11 +103,13 @@ my %routes = (
 			 SELECT * FROM $_[0]");
 	});
 
-my $state = "SELECT slot_name, restart_lsn, confirmed_flush_lsn, (SELECT count(*) FROM secret)
+my $state =
+  "SELECT slot_name, restart_lsn, confirmed_flush_lsn, (SELECT count(*) FROM secret)
 	FROM pg_replication_slots WHERE plugin <> 'pg_slotctl'";
 my $state_before = $admin->query($state);
 my @objects = objects();
-my %sessions = map { $_ => session($node, user => $_) } 'consumer', keys %open_to;
+my %sessions = map { $_ => session($node, user => $_) } 'consumer',
+  keys %open_to;
 
 cmp_ok(scalar @objects, '>', 80, 'the objects are found');
 for my $role (sort keys %open_to)
@@ -121,7 +125,8 @@ for my $role (sort keys %open_to)
 			my ($output, $messages) = $sessions{$user}->attempt($sql);
 
 			push @wrong, "$from: $output $messages"
-			  if sqlstate($messages) ne ($name =~ $open_to{$role} ? 'ok' : '42501')
+			  if sqlstate($messages) ne
+			  ($name =~ $open_to{$role} ? 'ok' : '42501')
 			  or "$output $messages" =~ /swordfish/;
 		}
 		is(join("\n", @wrong), '', "$role, $route");
@@ -129,7 +134,8 @@ for my $role (sort keys %open_to)
 }
 
 # A superuser's view lends its owner's grants, but not REPLICATION.
-my @readers = grep { $_->[0] !~ $open_to{monitor} and $_->[0] !~ /_history$/ } @objects;
+my @readers =
+  grep { $_->[0] !~ $open_to{monitor} and $_->[0] !~ /_history$/ } @objects;
 $admin->query(
 	join '',
 	map { "CREATE VIEW own.v$_ AS SELECT r::text FROM $readers[$_][1] r;" }
@@ -141,7 +147,8 @@ $admin->query(
 is_deeply(
 	[
 		map { $readers[$_][1] } grep {
-			sqlstate(($sessions{monitor}->attempt("TABLE own.v$_"))[1]) ne '42501'
+			sqlstate(($sessions{monitor}->attempt("TABLE own.v$_"))[1]) ne
+			  '42501'
 		} 0 .. $#readers
 	],
 	[],
@@ -174,7 +181,9 @@ for my $relation (map { $_->[1] } grep { $_->[1] !~ /\(/ } @objects)
 
 is($admin->query($state), $state_before, 'no slot or row has changed');
 like(
-	sql($node, "SELECT data FROM slotctl.decode('$start')", user => 'consumer'),
+	sql($node,
+		"SELECT data FROM slotctl.decode('$start')",
+		user => 'consumer'),
 	qr/swordfish/,
 	'there was something to see');
 

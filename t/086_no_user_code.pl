@@ -105,12 +105,14 @@ like(sprung(), qr/check.*domain.*index.*partition key/s, 'the traps work');
 my $admin = session($node, @in_db, user => 'admin');
 $admin->query(
 	join '',
-	map { "CREATE EVENT TRIGGER on_$_ ON $_ EXECUTE FUNCTION trap.on_event();" }
-	  qw(table_rewrite sql_drop ddl_command_start),
+	map {
+		"CREATE EVENT TRIGGER on_$_ ON $_ EXECUTE FUNCTION trap.on_event();"
+	} qw(table_rewrite sql_drop ddl_command_start),
 	major() >= 17 ? 'login' : ());
 sql($node,
 	'ALTER DATABASE owned SET role = owner;
-	 ALTER DATABASE owned SET default_transaction_read_only = on', user => 'owner');
+	 ALTER DATABASE owned SET default_transaction_read_only = on',
+	user => 'owner');
 sprung();
 
 for my $call (

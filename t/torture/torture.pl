@@ -13,7 +13,7 @@ use Torture::Faults;
 use Torture::Pair;
 use Torture::Reader;
 use Torture::Record;
-use Torture::Util qw(count counts trace);
+use Torture::Util qw(await count counts trace);
 use Torture::Writers;
 
 local $SIG{PIPE} = 'IGNORE';
@@ -62,7 +62,14 @@ sub audit
 	$consumers->check;
 	$reader->read_parked;
 	$reader->drop_parked if rand() < 0.3;
-	wait_for_history($pair->primary);
+
+	# A new window waits for the transactions that are open.
+	await(
+		'history is ready',
+		sub {
+			$writers->run(3);
+			sql($pair->primary, 'SELECT state FROM slotctl.history') eq 'ready';
+		});
 	call_standby() if $decodes_in_recovery;
 	for my $node ($pair->nodes)
 	{
@@ -76,7 +83,8 @@ sub audit
 	return;
 }
 
-my @names = grep { /${\ ($ENV{FAULTS} || '.')}/ } sort keys %Torture::Faults::faults;
+my @names =
+  grep { /${\ ($ENV{FAULTS} || '.')}/ } sort keys %Torture::Faults::faults;
 my (@queue, %struck, %missed);
 
 $writers->resume($pair->primary);
@@ -84,7 +92,9 @@ $writers->run(10) while $record->commits < 10;
 while (time < $started + $ENV{DURATION}
 	or grep { not $struck{$_} and ($missed{$_} // 0) < 3 } @names)
 {
-	@queue = shuffle(time < $started + $ENV{DURATION} ? @names : grep { not $struck{$_} } @names)
+	@queue = shuffle(
+		time < $started + $ENV{DURATION} ? @names : grep { not $struck{$_} }
+		  @names)
 	  unless @queue;
 	my $fault = shift @queue;
 

@@ -11,8 +11,10 @@ use SlotCtl::Workload qw(pick);
 our @EXPORT_OK = qw(rounds mutate literal sqlstate);
 
 my @fragments = (
-	split(//, q{"'\\/.,:;%_-+*$()[]{} 019afFzZ}),
-	"\t", "\n", "\x01", "\x7f", "\x{e9}", "\x{4e2d}", "\x{1f418}",
+	split(//, q{"'\\/.,:;%_-+*$()[]{} 019afFzZ}), "\t",
+	"\n", "\x01",
+	"\x7f", "\x{e9}",
+	"\x{4e2d}", "\x{1f418}",
 	qw(%s %n "" .. 4294967296 18446744073709551616));
 
 sub rounds { return int($_[0] * ($ENV{SLOTCTL_FUZZ} || 1)) }
@@ -46,7 +48,8 @@ sub literal
 {
 	my ($text) = @_;
 
-	return "E'" . $text =~ s/([^ -~]|['\\])/sprintf '\\U%08X', ord $1/ger . "'";
+	return "E'" . $text =~
+	  s/([^ -~]|['\\])/sprintf '\\U%08X', ord $1/ger . "'";
 }
 
 # The first error's SQLSTATE in what attempt() gave: "ok" if there was no error,

@@ -54,7 +54,8 @@ sub check_leaks
 	my @left;
 
 	eval {
-		await('nothing is left', sub { not @left = _leftovers($pair, $node) });
+		await('nothing is left',
+			sub { not @left = _leftovers($pair, $node) });
 		1;
 	} or complain('something leaks', "@left");
 

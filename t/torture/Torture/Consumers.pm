@@ -11,7 +11,7 @@ use POSIX qw(WNOHANG);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use Torture::Record qw(parse_stream difference);
-use Torture::Util qw(await count complain spawn);
+use Torture::Util   qw(await count complain spawn);
 
 my @slots = qw(streamed polled);
 
@@ -79,8 +79,7 @@ sub check
 	my ($self) = @_;
 	my $primary = $self->{pair}->primary;
 	my @noise = split /\n/, sql($primary, 'DELETE FROM noise RETURNING id');
-	my $last =
-	  sql($primary, 'INSERT INTO noise DEFAULT VALUES RETURNING id');
+	my $last = sql($primary, 'INSERT INTO noise DEFAULT VALUES RETURNING id');
 
 	await(
 		'the consumers have caught up',
@@ -112,9 +111,11 @@ sub _check_recorded
 	for my $got (@{ delete $self->{got}{$slot} // [] })
 	{
 		my $number = $got->{number} // 'without its start';
-		my $difference = $recorded{$number} && difference($got, $recorded{$number});
+		my $difference =
+		  $recorded{$number} && difference($got, $recorded{$number});
 
-		complain('a consumer got wrong rows', "$slot: $difference") if $difference;
+		complain('a consumer got wrong rows', "$slot: $difference")
+		  if $difference;
 		if   ($seen->{$number}++) { count('repeats that consumers got') }
 		else                      { push @new, $number }
 	}

@@ -6,14 +6,14 @@ package Torture::Faults;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
+use Carp       qw(croak);
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use SlotCtl::Wal qw(switch_wal);
+use SlotCtl::Wal      qw(switch_wal);
 use SlotCtl::Workload qw(pick);
-use Time::HiRes qw(sleep time);
-use Torture::Audit qw(check_cap);
+use Time::HiRes       qw(sleep time);
+use Torture::Audit    qw(check_cap);
 use Torture::Reader;
 use Torture::Util qw(await count complain outcome trace);
 
@@ -23,7 +23,8 @@ my $keeper = "FROM pg_replication_slots WHERE plugin = 'pg_slotctl'";
 
 our %faults = (
 	'kill -9 of a backend' => \&_kill_backend,
-	'kill -9 of a decoder' => sub { shift->_signal_worker(KILL => 'decoder') },
+	'kill -9 of a decoder' =>
+	  sub { shift->_signal_worker(KILL => 'decoder') },
 	'kill -9 of a worker' => sub { shift->_signal_worker(KILL => 'worker') },
 	'kill -9 of the launcher' =>
 	  sub { shift->_signal_worker(KILL => 'launcher') },
@@ -91,8 +92,7 @@ sub _kill_backend
 {
 	my ($self) = @_;
 	my $primary = $self->{pair}->primary;
-	my $pid = pick(
-		$self->{reader}->session_on($primary)->pid,
+	my $pid = pick($self->{reader}->session_on($primary)->pid,
 		$self->{writers}->backend_pid);
 
 	$self->_during_call(sub { $self->_crash($primary, $pid) },
@@ -116,7 +116,8 @@ sub _signal_worker
 		  or time > $deadline;
 		return unless $pid;
 		sleep $delay;
-		$hit = $signal eq 'KILL' ? $self->_crash($node, $pid) : kill $signal, $pid;
+		$hit = $signal eq 'KILL' ? $self->_crash($node, $pid) : kill $signal,
+		  $pid;
 	};
 
 	for (1 .. 10)
@@ -159,7 +160,8 @@ sub _promote
 	$self->{reader}->drop_parked;
 	$writers->run(20);
 
-	my @sender = $pair->children($pair->primary, qr/walsender(?!.* postgres )/);
+	my @sender =
+	  $pair->children($pair->primary, qr/walsender(?!.* postgres )/);
 
 	kill 'STOP', @sender if rand() < 0.7;
 	$writers->run(int rand 20);
@@ -214,7 +216,8 @@ sub _invalidate_keeper
 {
 	my ($self) = @_;
 	my $primary = $self->{pair}->primary;
-	my ($launcher) = $self->{pair}->children($primary, qr/pg_slotctl launcher/)
+	my ($launcher) =
+	  $self->{pair}->children($primary, qr/pg_slotctl launcher/)
 	  or return 0;
 	my $needed = "(SELECT min(restart_lsn) FROM pg_replication_slots
 		WHERE plugin IS DISTINCT FROM 'pg_slotctl')";
@@ -228,15 +231,16 @@ sub _invalidate_keeper
 		sub {
 			sql($primary, 'CHECKPOINT');
 			$self->{consumers}->run;
-			sql($primary, "SELECT $needed - restart_lsn > 3 * 2 ^ 20 $keeper") ne
-			  'f';
+			sql($primary, "SELECT $needed - restart_lsn > 3 * 2 ^ 20 $keeper")
+			  ne 'f';
 		});
 	set_config(
 		$primary,
 		max_slot_wal_keep_size => sql(
 			$primary,
 			"SELECT ceil((pg_current_wal_lsn() - $needed) / 2 ^ 20) + 1"));
-	my $lost = sql($primary, "CHECKPOINT; SELECT wal_status $keeper") eq 'lost';
+	my $lost =
+	  sql($primary, "CHECKPOINT; SELECT wal_status $keeper") eq 'lost';
 
 	set_config($primary, max_slot_wal_keep_size => 'DEFAULT');
 	$self->_sweep;
@@ -249,8 +253,10 @@ sub _stop_while_idle
 {
 	my ($pid) = @_;
 
-	await("process $pid sleeps",
-		sub { slurp_file("/proc/$pid/stat") =~ /\) S/ and kill 'STOP', $pid });
+	await(
+		"process $pid sleeps",
+		sub { slurp_file("/proc/$pid/stat") =~ /\) S/ and kill 'STOP', $pid }
+	);
 	return;
 }
 
@@ -328,8 +334,9 @@ sub _exhaust_slots
 	  if rand() < 0.3;
 	$hog->attempt(
 		join '',
-		map { "SELECT pg_create_physical_replication_slot('hog$_', false, true);" }
-		  1 .. 10);
+		map {
+			"SELECT pg_create_physical_replication_slot('hog$_', false, true);"
+		} 1 .. 10);
 	$hog->attempt("SELECT pg_drop_replication_slot('hog1')") if $left_free;
 	for (1 .. 5)
 	{
@@ -356,7 +363,8 @@ sub _exhaust_workers
 	await(
 		'no worker is free',
 		sub {
-			return 1 if $self->{pair}->children($primary, qr/parallel worker/) >= 6;
+			return 1
+			  if $self->{pair}->children($primary, qr/parallel worker/) >= 6;
 			return 0 if @hogs >= 8;
 			push @hogs, session($primary);
 			$hogs[-1]->start(

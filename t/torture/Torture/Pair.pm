@@ -4,13 +4,13 @@ package Torture::Pair;
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
+use Carp       qw(croak);
 use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use SlotCtl::Workload qw(pick);
-use Torture::Util qw(await trace);
+use Torture::Util     qw(await trace);
 
 sub new
 {
@@ -43,7 +43,7 @@ CONF
 
 sub primary { return shift->{primary} }
 sub standby { return shift->{standby} }
-sub nodes { return @{ $_[0] }{qw(primary standby)} }
+sub nodes   { return @{ $_[0] }{qw(primary standby)} }
 
 # All servers that there have been.
 sub logfiles { return @{ shift->{logfiles} } }
@@ -125,7 +125,7 @@ sub children
 	my ($self, $node, $title) = @_;
 
 	return grep { _read("/proc/$_/cmdline") =~ ($title // qr/^/) }
-	  map { split ' ', _read("/proc/$_/task/$_/children") }
+	  map       { split ' ', _read("/proc/$_/task/$_/children") }
 	  $self->postmaster($node);
 }
 
@@ -134,7 +134,11 @@ sub await_exit
 {
 	my ($self, @pids) = @_;
 
-	return await("processes @pids end", sub { not grep { -e "/proc/$_" } @pids });
+	return await(
+		"processes @pids end",
+		sub {
+			not grep { -e "/proc/$_" } @pids;
+		});
 }
 
 # kill -9 of the postmaster.  The others have to notice, except for @also.

@@ -7,13 +7,14 @@ use warnings FATAL => 'all';
 
 use List::Util qw(first max min);
 use SlotCtl::Test;
-use SlotCtl::Wal qw(lsn_number lsn_text);
+use SlotCtl::Wal      qw(lsn_number lsn_text);
 use SlotCtl::Workload qw(pick);
-use Torture::Record qw(parse_stream parse_changes difference);
-use Torture::Util qw(count complain outcome trace);
+use Torture::Record   qw(parse_stream parse_changes difference);
+use Torture::Util     qw(count complain outcome trace);
 
 my $columns = 'commit_lsn, table_name, op, old_row, new_row, note';
-my $peek = "SELECT data FROM pg_logical_slot_peek_changes('parked', NULL, NULL)";
+my $peek =
+  "SELECT data FROM pg_logical_slot_peek_changes('parked', NULL, NULL)";
 
 our @ranges = qw(decode changes change_log);
 our @ways = (@ranges, qw(create_slot seek_slot peek_changes));
@@ -50,7 +51,8 @@ sub _choose_range
 {
 	my ($self, $oldest) = @_;
 	my @commits = $self->{record}->commits;
-	my $inside = first { $commits[$_]{before} >= ($oldest // 0) } 1 .. $#commits;
+	my $inside =
+	  first { $commits[$_]{before} >= ($oldest // 0) } 1 .. $#commits;
 	my $from = rand() < 0.2 ? 1 : $inside // $#commits;
 	my $i = $from + int rand @commits - $from;
 	my $gap = $commits[$i]{before} - $commits[ $i - 1 ]{after};
@@ -117,7 +119,8 @@ sub call
 
 	$sql = 'SET slotctl.max_parallel_decoders = ' . pick(1 .. 3) . "; $sql";
 	trace $node->name, ": $sql";
-	my ($output, $messages, $error) = outcome($session, $sql, $opt{meanwhile});
+	my ($output, $messages, $error) =
+	  outcome($session, $sql, $opt{meanwhile});
 
 	$self->reconnect if $error eq 'lost';
 	$error ||= '55000' if $way eq 'peek_changes' and $messages =~ /WARNING/;
@@ -132,11 +135,14 @@ sub call
 	}
 	elsif ($error eq '')
 	{
-		my @got = $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
+		my @got =
+		  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
 
-		return $self->_compare("$sql\n$messages", $range, $due, @got)
+		return
+			 $self->_compare("$sql\n$messages", $range, $due, @got)
 		  && count("exact answers: $way")
-		  && ($node == $self->{pair}->primary || count('exact answers on a standby'));
+		  && ($node == $self->{pair}->primary
+			|| count('exact answers on a standby'));
 	}
 	return count("calls ended by a fault: $error")
 	  if $opt{excuses} and $error =~ $opt{excuses};
@@ -150,7 +156,8 @@ sub _judge_refusal
 	my $oldest_after = _oldest($session);
 
 	return complain("unexplained error $error", $details)
-	  unless $error =~ /^(?:55000|01000)$/ and $details =~ /^(?:DETAIL|HINT):/m;
+	  unless $error =~ /^(?:55000|01000)$/
+	  and $details =~ /^(?:DETAIL|HINT):/m;
 	return complain('a position inside the window is refused',
 		$details . 'the window starts at ' . lsn_text($oldest_after))
 	  if defined $oldest_before
@@ -167,7 +174,10 @@ sub _compare
 	my ($self, $context, $range, $due, @got) = @_;
 	my @recorded = $self->{record}->between(@$range{qw(start end)});
 
-	@got = grep { grep { $_->{table} ne 'noise' } @{ $_->{changes} } } @got;
+	@got = grep {
+		grep { $_->{table} ne 'noise' }
+		  @{ $_->{changes} }
+	} @got;
 	for my $i (0 .. max($due, scalar @got) - 1)
 	{
 		my ($one, $other) =

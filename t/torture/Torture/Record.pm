@@ -14,7 +14,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
-use List::Util qw(min);
+use List::Util    qw(min);
 use Torture::Util qw(count complain);
 
 our @EXPORT_OK = qw(parse_json parse_stream parse_changes difference);
@@ -35,7 +35,8 @@ sub forget_old
 	my $commits = $self->{commits};
 
 	shift @$commits
-	  while @$commits > $kept_commits and $commits->[1]{after} < ($lsn // ~0);
+	  while @$commits > $kept_commits
+	  and $commits->[1]{after} < ($lsn // ~0);
 	return;
 }
 
@@ -61,7 +62,8 @@ sub between
 {
 	my ($self, $start, $end) = @_;
 
-	return grep { $_->{before} >= $start and $_->{before} < ($end // ~0) }
+	return
+	  grep { $_->{before} >= $start and $_->{before} < ($end // ~0) }
 	  $self->commits;
 }
 
@@ -111,7 +113,8 @@ sub parse_stream
 
 		$change{ $op eq 'DELETE' ? 'old' : 'new' } = $row;
 		$change{may_lack} = $op eq 'DELETE' ? qr/^(?!id$)/ : undef;
-		if ($op eq 'UPDATE' and ($row->{big} // '') eq 'unchanged-toast-datum')
+		if ($op eq 'UPDATE'
+			and ($row->{big} // '') eq 'unchanged-toast-datum')
 		{
 			delete $row->{big};
 			$change{may_lack} = qr/^big$/;
@@ -176,7 +179,8 @@ sub difference
 		my $left_out = sub {
 			my ($side, $column) = @_;
 
-			return $one->{may_lack}
+			return
+				 $one->{may_lack}
 			  && $column =~ $one->{may_lack}
 			  && !exists $one->{$side}{$column};
 		};

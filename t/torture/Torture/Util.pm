@@ -15,7 +15,7 @@ our @EXPORT_OK = qw(count peak counts complain trace await outcome spawn);
 
 my %counts;
 
-sub count { return $counts{ $_[0] } += $_[1] // 1 }
+sub count  { return $counts{ $_[0] } += $_[1] // 1 }
 sub counts { return %counts }
 
 sub peak
@@ -45,7 +45,10 @@ sub await
 	my ($what, $condition) = @_;
 	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 
-	for (my $pause = 0.02; not $condition->(); $pause *= $pause < 0.3 ? 1.5 : 1)
+	for (
+		my $pause = 0.02;
+		not $condition->();
+		$pause *= $pause < 0.3 ? 1.5 : 1)
 	{
 		croak "timed out waiting until $what" if time > $deadline;
 		sleep $pause;

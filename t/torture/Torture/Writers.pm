@@ -13,11 +13,11 @@ use File::Temp;
 use POSIX qw(WNOHANG);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use SlotCtl::Wal qw(lsn_number);
+use SlotCtl::Wal      qw(lsn_number);
 use SlotCtl::Workload qw(pick);
-use Time::HiRes qw(sleep);
-use Torture::Record qw(parse_json);
-use Torture::Util qw(count outcome spawn);
+use Time::HiRes       qw(sleep);
+use Torture::Record   qw(parse_json);
+use Torture::Util     qw(count outcome spawn);
 
 my @tables = map { "w$_" } 1 .. 6;
 my @catalogs = qw(pg_attribute pg_class pg_type);
@@ -42,7 +42,8 @@ sub _create
 {
 	my ($table) = @_;
 
-	return "CREATE TABLE $table (id int PRIMARY KEY, n int DEFAULT 0, big text);
+	return
+	  "CREATE TABLE $table (id int PRIMARY KEY, n int DEFAULT 0, big text);
 		ALTER TABLE $table ALTER big SET STORAGE EXTERNAL";
 }
 
@@ -143,7 +144,8 @@ sub _commit
 	@$transaction{qw(before time)} = (lsn_number($before), $time);
 	$self->{record}->add($transaction);
 	$transaction->{after} =
-	  lsn_number(_try($session, "$command; SELECT pg_current_wal_insert_lsn()"));
+	  lsn_number(
+		_try($session, "$command; SELECT pg_current_wal_insert_lsn()"));
 	count('recorded commits');
 	return;
 }
@@ -188,13 +190,19 @@ sub _write
 		  // return _try($session, 'ROLLBACK');
 		$writer->{open} = {
 			number => $number,
-			changes =>
-			  [ { table => 'ledger', op => 'insert', new => { id => $number } } ]
+			changes => [
+				{
+					table => 'ledger',
+					op => 'insert',
+					new => { id => $number }
+				}
+			]
 		};
 	}
 
 	my $table = pick(@tables);
-	my ($op, $sql) = rand() < 0.15 ? $self->_ddl($table) : $self->_dml($table);
+	my ($op, $sql) =
+	  rand() < 0.15 ? $self->_ddl($table) : $self->_dml($table);
 	my $output = _try($session, "SAVEPOINT s; $sql");
 
 	return _try($session, 'ROLLBACK TO s')
@@ -214,7 +222,8 @@ sub _write
 sub _end
 {
 	my ($self, $writer) = @_;
-	my ($session, $transaction) = ($writer->{session}, delete $writer->{open});
+	my ($session, $transaction) =
+	  ($writer->{session}, delete $writer->{open});
 	my $dice = rand;
 
 	return _try($session, 'ROLLBACK') if $dice < 0.1;
@@ -237,7 +246,8 @@ sub _dml
 	return @{
 		pick(
 			(   [
-					insert => "INSERT INTO $table AS t (id, big) VALUES ($id, $big)
+					insert =>
+					  "INSERT INTO $table AS t (id, big) VALUES ($id, $big)
 						RETURNING NULL, to_jsonb(t)"
 				]) x 3,
 			(   [
@@ -266,7 +276,8 @@ sub _ddl
 	};
 
 	return ddl => pick(
-		("ALTER TABLE $table ADD $name int DEFAULT (random() * 1000)::int") x 3,
+		("ALTER TABLE $table ADD $name int DEFAULT (random() * 1000)::int") x
+		  3,
 		($on_some_column->('DROP %I')) x 2,
 		$on_some_column->("RENAME %I TO $name"),
 		$on_some_column->('ALTER %I TYPE numeric'),

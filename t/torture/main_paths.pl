@@ -1,0 +1,108 @@
+# Each main path once, with few worker processes, which are slow to start under
+# valgrind.  Run by "make valgrind".
+use strict;
+use warnings FATAL => 'all';
+
+use SlotCtl::Test;
+use Test::More;
+
+my $primary = start_node('primary',
+	conf =>
+	  "autovacuum = off\nslotctl.mark_interval = 1h\nslotctl.mark_distance = 256kB"
+);
+my ($main, $other) = map { session($primary) } 1 .. 2;
+
+$main->query(<<'SQL');
+CREATE TYPE pair AS (a int, b text);
+CREATE TABLE t (id int PRIMARY KEY, v text, p pair, a numeric[], j jsonb);
+ALTER TABLE t ALTER v SET STORAGE EXTERNAL;
+CREATE TABLE altered (id int);
+INSERT INTO t SELECT i, repeat('v', 1500 * i), (i, 'b')::pair, '{1.5,NULL}', '{"k": [1]}'
+FROM generate_series(1, 4) i;
+CHECKPOINT;
+SQL
+my $content = 'SELECT md5(string_agg(t::text, $$,$$ ORDER BY id)) FROM t';
+my $original = $main->query($content);
+
+# The open transaction makes the plan walk marks and build a snapshot.
+$other->query('BEGIN; INSERT INTO altered VALUES (1)');
+$main->query('SELECT slotctl.mark()');
+$main->query('BEGIN; INSERT INTO altered VALUES (2)');
+$other->query('COMMIT');
+my ($start, $time) = split /\|/,
+  $other->query('SELECT slotctl.mark(), clock_timestamp()');
+$main->query(<<'SQL');
+COMMIT;
+ALTER TABLE altered ADD n int;
+INSERT INTO altered SELECT i, i FROM generate_series(1, 1000) i;
+UPDATE t SET a = '{2}' WHERE id = 1;
+BEGIN; SAVEPOINT s; DELETE FROM t WHERE id > 2; PREPARE TRANSACTION 'p';
+COMMIT PREPARED 'p';
+INSERT INTO t (id) VALUES (5);
+SQL
+
+my $rows = "SELECT count(*) FILTER (WHERE data LIKE 'table%') FROM";
+my $peek = "$rows pg_logical_slot_peek_changes('s', NULL, NULL)";
+my %calls = (
+	decode => "$rows slotctl.decode('$time')",
+	changes =>
+	  "SELECT count(c) FROM slotctl.changes('$start') c WHERE redo_sql <> ''",
+	change_log => "SELECT count(undo_sql) FROM slotctl.change_log
+		WHERE commit_time >= '$time' AND table_name IN ('t', 'altered')");
+
+is($main->query($calls{$_}), 1005, $_) for sort keys %calls;
+is( $main->query(
+		"SELECT FROM slotctl.create_slot('s', 'test_decoding', '$start'); $peek"
+	),
+	1005,
+	'create_slot');
+is( $main->query(
+		"SELECT FROM slotctl.get_changes('s', NULL, NULL);
+		 $rows slotctl.peek_changes('s', NULL, NULL, 'restart-lsn', '$start')"),
+	1005,
+	'get_changes and peek_changes');
+is($main->query("SELECT FROM slotctl.seek_slot('s', '$time'); $peek"),
+	1005, 'seek_slot');
+is( $main->query(
+		"SELECT slotctl.time_at('$start') > '$time', slotctl.lsn_at('$time') > '$start',
+			slotctl.consistent_point('$start') IS NOT NULL
+		 FROM slotctl.mark()"),
+	't|t|t',
+	'times');
+like($main->query("SELECT slotctl.undo('$start', tables => '{t}')"),
+	qr/INSERT INTO/, 'undo');
+is($main->query("SELECT slotctl.flashback('$start', tables => '{t}')"),
+	4, 'flashback');
+is($main->query($content), $original, 'it restores the rows');
+like(($main->attempt("SELECT slotctl.decode('0/1')"))[1],
+	qr/55000/, 'a refusal');
+
+my $standby = start_standby('standby', $primary);
+$main->query(
+	"SELECT slotctl.get_changes('s', NULL, NULL), slotctl.mark();
+	 INSERT INTO t (id) VALUES (6);
+	 SELECT slotctl.get_changes('s', NULL, NULL), slotctl.mark();
+	 INSERT INTO t (id) VALUES (7); SELECT slotctl.mark()");
+my $state =
+  $main->query('SELECT slotctl.export_slots()') =~ s/"s"/"imported"/r;
+$primary->wait_for_catchup($standby);
+wait_until($standby, 'SELECT failover_ready FROM slotctl.slots');
+$primary->stop;
+$standby->promote;
+like(peek($standby, 's'), qr/id\[integer\]:7/, 'a carried slot');
+is(sql($standby, "SELECT action FROM slotctl.import_slots('$state')"),
+	'created', 'import_slots');
+
+# Without history, the proof comes from the WAL.
+sql($standby,
+	'SELECT pg_drop_replication_slot(slot_name) FROM slotctl.slots;
+	 SELECT slotctl.disable_history(); CHECKPOINT');
+$start = now_lsn($standby);
+is( sql($standby,
+		"INSERT INTO t (id) VALUES (8); CREATE TABLE later ();
+		 $rows slotctl.decode('$start')"),
+	1,
+	'a range without history');
+$standby->stop;
+
+done_testing();
