@@ -25,8 +25,12 @@ fetch_source() (
 	[ -s sources.list ] || die "apt knows no Debian archive: set PG_CONFIG to a server with assertions"
 	say "fetching Debian's source of PostgreSQL $1"
 	apt-get "${options[@]}" update
-	apt-get "${options[@]}" source --download-only "postgresql-$1"
-	tar -xf "postgresql-$1"_*.orig.tar.bz2 -C source --strip-components=1
+	# A mirror may list a version whose source it does not have.
+	for version in $(apt-cache "${options[@]:1}" showsrc "postgresql-$1" | sed -n 's/^Version: //p' | sort -ruV); do
+		! apt-get "${options[@]}" source --download-only "postgresql-$1=$version" || break
+	done
+	tar -xf "postgresql-$1"_*.orig.tar.bz2 -C source --strip-components=1 ||
+		die "could not fetch the source: set PG_CONFIG to a server with assertions"
 )
 
 # build_server MAJOR PREFIX

@@ -49,7 +49,7 @@ sub carry_on
 {
 	for (1 .. 3)
 	{
-		$reader->call(meanwhile => sub { $writers->run(8) });
+		$reader->call(meanwhile => sub { $writers->run(25) });
 		$consumers->run if rand() < 0.3;
 	}
 	return;

@@ -138,6 +138,8 @@ sub call
 		my @got =
 		  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
 
+		$due -= $self->_clip_to_window($session, $range, @got)
+		  if $way eq 'change_log';
 		return
 			 $self->_compare("$sql\n$messages", $range, $due, @got)
 		  && count("exact answers: $way")
@@ -148,6 +150,24 @@ sub call
 	  if $opt{excuses} and $error =~ $opt{excuses};
 	return _judge_refusal($session, $range, $oldest, $error,
 		$node->name . ": $sql\n$messages");
+}
+
+# change_log shows the window only.  Moves the start past the commits before the
+# window that it left out, and returns their number.
+sub _clip_to_window
+{
+	my ($self, $session, $range, @got) = @_;
+	my $oldest = _oldest($session) // ~0;
+	my $first = first { defined } map { $_->{number} } @got;
+	my $left_out = 0;
+
+	for ($self->{record}->between(@$range{qw(start end)}))
+	{
+		last if $_->{before} >= $oldest or $_->{number} == ($first // 0);
+		$range->{start} = $_->{after};
+		$left_out++;
+	}
+	return $left_out;
 }
 
 sub _judge_refusal
