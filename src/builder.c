@@ -130,7 +130,12 @@ builder_observe(LogicalDecodingContext *context)
 	if (wal_is_heap2(record, XLOG_HEAP2_NEW_CID))
 		ReorderBufferXidSetCatalogChanges(context->reorder, xid, record->ReadRecPtr);
 	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
-		LogicalDecodingProcessRecord(context, record);	/* kept until its commit */
+	{
+		/* They are run at its commit, which takes it to have a snapshot. */
+		if (TransactionIdIsValid(xid))
+			(void) SnapBuildProcessChange(context->snapshot_builder, xid, record->ReadRecPtr);
+		LogicalDecodingProcessRecord(context, record);
+	}
 	else if (XLogRecGetRmid(record) == RM_XACT_ID)
 		process_without_output(context);
 }
