@@ -162,9 +162,8 @@ find_entry(Oid database, bool make)
 
 		if (entry->database == database)
 			return entry;
-		if (!OidIsValid(entry->database) && (spare == NULL || OidIsValid(spare->database)))
-			spare = entry;
-		else if (spare == NULL && !entry->result.enabled && entry->served == entry->requested)
+		if (!OidIsValid(entry->database) ||
+			(spare == NULL && !entry->result.enabled && entry->served == entry->requested))
 			spare = entry;
 	}
 	if (!make || spare == NULL)
