@@ -37,11 +37,12 @@
 #define PARALLEL_ROW_QUEUE_SIZE ((Size) 4 * 1024 * 1024)
 #define ERROR_QUEUE_SIZE ((Size) 16 * 1024)
 
-/* The caller's settings that shape output or bound a worker's memory. */
+/* The caller's settings that find a plugin, shape output or bound memory. */
 static const char *const inherited_settings[] = {
 	"DateStyle", "IntervalStyle", "TimeZone", "bytea_output", "client_min_messages",
-	"extra_float_digits", "lc_monetary", "lock_timeout", "logical_decoding_work_mem",
-	"maintenance_work_mem", "quote_all_identifiers", "search_path",
+	"dynamic_library_path", "extra_float_digits", "lc_monetary", "lock_timeout",
+	"logical_decoding_work_mem", "maintenance_work_mem", "output_plugin_libraries",
+	"quote_all_identifiers", "search_path",
 	"standard_conforming_strings", "temp_file_limit", "temp_tablespaces", "work_mem",
 };
 
@@ -104,7 +105,7 @@ relay_reports(RangeReader *reader, Decoder *decoder)
 			decoder->errors = NULL;
 			return;
 		}
-		message = (StringInfoData) {.data = data,.len = (int) length,.cursor = 1};
+		message = (StringInfoData) {.data = data, .len = (int) length, .cursor = 1};
 		if (message.data[0] != 'E' && message.data[0] != 'N')
 			continue;
 		pq_parse_errornotice(&message, &report);
@@ -175,12 +176,17 @@ save_settings(StringInfo saved)
 {
 	initStringInfo(saved);
 	for (size_t i = 0; i < lengthof(inherited_settings); i++)
-		appendStringInfo(saved, "%s%c%s%c", inherited_settings[i], '\0',
-						 GetConfigOption(inherited_settings[i], false, false), '\0');
+	{
+		const char *value = GetConfigOption(inherited_settings[i], true, false);
+
+		/* Not every server has them all. */
+		if (value != NULL)
+			appendStringInfo(saved, "%s%c%s%c", inherited_settings[i], '\0', value, '\0');
+	}
 }
 
 static void *
-add_chunk(shm_toc *toc, uint64 key, Size size)
+add_chunk(shm_toc * toc, uint64 key, Size size)
 {
 	void	   *chunk = shm_toc_allocate(toc, size);
 
@@ -232,7 +238,7 @@ create_segment(RangeReader *reader, const RangeRequest *request, int count, Size
 }
 
 static shm_mq *
-add_queue(shm_toc *toc, uint64 key, Size size)
+add_queue(shm_toc * toc, uint64 key, Size size)
 {
 	shm_mq	   *queue = shm_mq_create(add_chunk(toc, key, size), size);
 
@@ -242,7 +248,7 @@ add_queue(shm_toc *toc, uint64 key, Size size)
 
 /* False if the server has no worker to spare. */
 static bool
-launch_decoder(RangeReader *reader, shm_toc *toc, Size queue_size)
+launch_decoder(RangeReader *reader, shm_toc * toc, Size queue_size)
 {
 	int			number = reader->count;
 	Decoder    *decoder = &reader->decoders[number];
@@ -353,7 +359,7 @@ range_next(RangeReader *reader, StringInfo row)
 		{
 			uint32		length = ((const RowHeader *) first->next)->length;
 
-			*row = (StringInfoData) {.data = (char *) first->next + ROW_HEADER_SIZE,.len = (int) length};
+			*row = (StringInfoData) {.data = (char *) first->next + ROW_HEADER_SIZE, .len = (int) length};
 			first->next += ROW_HEADER_SIZE + MAXALIGN(length);
 			return true;
 		}

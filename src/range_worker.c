@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "libpq/pqmq.h"
+#include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "replication/decode.h"
@@ -289,7 +290,7 @@ range_decode(RecordFilter filter, void *arg)
 }
 
 static shm_mq_handle *
-attach_queue(dsm_segment *segment, shm_toc *toc, uint64 key)
+attach_queue(dsm_segment *segment, shm_toc * toc, uint64 key)
 {
 	shm_mq	   *shared_queue = shm_toc_lookup(toc, key, false);
 
@@ -316,6 +317,9 @@ become_like_caller(const char *settings)
 	set_option("transaction_timeout", "0");
 
 	StartTransactionCommand();
+
+	/* The caller converts our reports, whatever the role's own default is. */
+	(void) SetClientEncoding(GetDatabaseEncoding());
 	while (*settings != '\0')
 	{
 		const char *value = settings + strlen(settings) + 1;
@@ -329,7 +333,7 @@ become_like_caller(const char *settings)
 static void
 pin_and_prove(void)
 {
-	Target		target = {.position = shared->start,.end = shared->end};
+	Target		target = {.position = shared->start, .end = shared->end};
 	Mark		mark = {0};
 	Reach		reach;
 
@@ -351,7 +355,7 @@ pin_and_prove(void)
 static void
 wait_for_share(int number)
 {
-	HASHCTL		control = {.keysize = sizeof(TransactionId),.entrysize = sizeof(Subtransaction)};
+	HASHCTL		control = {.keysize = sizeof(TransactionId), .entrysize = sizeof(Subtransaction)};
 
 	initStringInfo(&batch);
 	batch.len = BATCH_HEADER_SIZE;
@@ -386,6 +390,9 @@ slotctl_decoder_main(Datum argument)
 	queue = attach_queue(segment, toc, RANGE_KEY_ROWS(number));
 	pq_redirect_to_shm_mq(segment, attach_queue(segment, toc, RANGE_KEY_ERRORS(number)));
 
+	/* Before we take on the caller's dynamic_library_path. */
+	producer = (RangeProducer) load_external_function("pg_slotctl", NameStr(shared->producer),
+													  true, NULL);
 	become_like_caller(shm_toc_lookup(toc, RANGE_KEY_SETTINGS, false));
 	pgstat_report_activity(STATE_RUNNING, psprintf("decoding %X/%X to %X/%X",
 												   LSN_FORMAT_ARGS(shared->start),
@@ -395,8 +402,6 @@ slotctl_decoder_main(Datum argument)
 
 	arguments.data = shm_toc_lookup(toc, RANGE_KEY_ARGUMENTS, false);
 	arguments.len = shared->arguments_length;
-	producer = (RangeProducer) load_external_function("pg_slotctl", NameStr(shared->producer),
-													  true, NULL);
 	producer(&arguments);
 
 	if (decoding != NULL)

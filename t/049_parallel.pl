@@ -1,0 +1,168 @@
+# Several decoders give what one gives, make do with the workers and slots that
+# are free, and wait for a reader that stalls.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use SlotCtl::Test;
+use SlotCtl::Workload;
+use Test::More;
+
+seed();
+
+# With marks this close, even a short range is shared out.
+my $node = start_node(
+	'main', conf => 'slotctl.mark_distance = 64kB
+slotctl.max_parallel_decoders = 3
+max_replication_slots = 8
+max_worker_processes = 8
+logical_decoding_work_mem = 64kB
+jit = off');
+my $reader = session($node);
+my $admin = session($node);
+my $decoders = "pg_stat_activity WHERE backend_type = 'pg_slotctl decoder'";
+
+sub same_rows
+{
+	my ($query, $pattern, $name) = @_;
+	my ($one, @several) =
+	  map { $reader->query("SET slotctl.max_parallel_decoders = $_; $query") }
+	  1 .. 3;
+
+	like($one, $pattern, "$name: one decoder has work to do");
+	ok($several[0] eq $one, "$name: two give the same");
+	ok($several[1] eq $one, "$name: three give the same");
+	return;
+}
+
+my $workload = SlotCtl::Workload->new($node);
+my $start = ($workload->run(40))[-1];
+for my $round (1 .. 4)
+{
+	$workload->run(70);
+	$admin->query("SELECT pg_logical_emit_message(false, 'now', '$round')");
+}
+$workload->finish;
+my $end = mark($node);
+my %done = $workload->done;
+ok($done{$_}, "the workload has a $_")
+  for 'commit prepared', 'rollback to savepoint', 'add column';
+
+same_rows(
+	"SELECT * FROM slotctl.decode('$start', '$end')",
+	qr/transactional: 0.*INSERT/s,
+	'decode');
+same_rows("SELECT * FROM slotctl.changes('$start', '$end')",
+	qr/\|ddl\|.*\|update\|/s, 'changes');
+same_rows(
+	"SELECT * FROM slotctl.change_log
+	 WHERE commit_lsn >= '$start' AND commit_lsn < '$end' AND table_name IN ('w1', 'w2')",
+	qr/\|insert\|/, 'change_log');
+
+# The same kinds of transaction, with nothing that would stop an undo.
+$admin->query('CREATE TABLE t (id int PRIMARY KEY, n int, pad text)');
+$start = mark($node);
+$admin->query(
+	join '',
+	map {
+		"BEGIN; INSERT INTO t VALUES ($_, 0, repeat('x', 500));
+		 SAVEPOINT a; UPDATE t SET n = n + 1 WHERE id > $_ - 3;
+		 SAVEPOINT b; DELETE FROM t WHERE id = $_ - 5;"
+		  . ($_ % 3  ? '' : 'ROLLBACK TO b;')
+		  . ($_ % 20 ? '' : "ALTER TABLE t ADD c$_ int DEFAULT $_;")
+		  . (
+			$_ % 4
+			? 'COMMIT;'
+			: "PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p';")
+	} 1 .. 50);
+$end = mark($node);
+same_rows(
+	"SELECT * FROM slotctl.undo('$start', '$end')",
+	qr/INSERT INTO.*UPDATE ONLY.*DELETE FROM/s,
+	'undo');
+
+# Little WAL that makes 120MB of rows, far more than the queues hold.
+$admin->query('CREATE TABLE wide (id int, pad text)');
+$start = mark($node);
+$admin->query(
+	"INSERT INTO wide SELECT g, repeat('x', 100000) FROM generate_series(1, 20) g;"
+	  x 60);
+$end = mark($node);
+
+# Reads one row, and returns the decoders once each waits for room in its queue.
+sub stall
+{
+	my ($session) = @_;
+
+	$session->query(
+		"BEGIN; DECLARE c NO SCROLL CURSOR FOR
+		 SELECT redo_sql FROM slotctl.changes('$start', '$end'); MOVE 1 IN c");
+	wait_until($node,
+		"SELECT bool_and(coalesce(wait_event, '') = 'MessageQueueSend') FROM $decoders"
+	);
+	return split /\n/, $admin->query("SELECT pid FROM $decoders");
+}
+
+sub reads_the_rest
+{
+	my ($name) = @_;
+
+	return is($reader->query("MOVE ALL IN c;\n\\echo :ROW_COUNT\nCOMMIT"),
+		1199, $name);
+}
+
+my @pids = stall($reader);
+is(scalar @pids, 3, 'three decoders each fill a queue, and then wait');
+SKIP:
+{
+	skip 'needs /proc', 3 unless -r "/proc/$$/status";
+	cmp_ok((slurp_file("/proc/$_/status") =~ /^RssAnon:\s*(\d+)/m)[0],
+		'<', 20 * 1024, 'holding little memory')
+	  for @pids;
+}
+reads_the_rest('they go on when the reader does');
+
+# The keeper and these leave three slots, of which a range leaves one.
+$admin->query("SELECT pg_create_physical_replication_slot('s$_')") for 1 .. 4;
+is(scalar(() = stall($reader)), 2, 'fewer decoders where slots are short');
+reads_the_rest('give every row');
+$admin->query("SELECT pg_create_physical_replication_slot('s$_')") for 5, 6;
+is(scalar(() = stall($reader)), 1, 'one where only one is free');
+reads_the_rest('gives every row');
+$admin->query("SELECT pg_drop_replication_slot('s$_')") for 1 .. 6;
+
+# A decoder takes its settings from the caller, not from the role's defaults.
+$admin->query(
+	"CREATE ROLE latin LOGIN SUPERUSER; ALTER ROLE latin SET client_encoding = 'LATIN1'"
+);
+fails_with(
+	$node,
+	"SET client_encoding = 'UTF8';
+	 SELECT * FROM slotctl.decode('$start', '$end', 'test_decoding', 'caf\xc3\xa9', '1')",
+	'22023',
+	qr/caf\xc3\xa9/,
+	"a decoder's error is converted once",
+	user => 'latin');
+fails_with(
+	$node,
+	"SET dynamic_library_path = '/nowhere';
+	 SELECT * FROM slotctl.decode('$start', '$end')",
+	'58P01', qr/test_decoding/,
+	"and it looks for plugins where the caller would");
+
+# Our launcher and the server's own leave two workers; no round is to take one.
+$reader->quit;
+$admin->quit;
+$node->append_conf('postgresql.conf',
+	"max_worker_processes = 4\nslotctl.mark_interval = 1h\nslotctl.mark_distance = 1MB"
+);
+$node->restart;
+($reader, $admin) = (session($node), session($node));
+$reader->query('SELECT slotctl.mark()');
+wait_until($node,
+	"SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'pg_slotctl worker'"
+);
+is(scalar(() = stall($reader)), 2, 'fewer decoders where workers are short');
+reads_the_rest('give every row');
+
+done_testing();
