@@ -1,0 +1,127 @@
+# What undo costs without REPLICA IDENTITY FULL, in time and in memory.
+package Bench::Undo;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Bench::Measure;
+use Bench::Server qw(slurp);
+use Bench::Window;
+use List::Util qw(max sum);
+
+my $runs = 3;
+
+# Times the script for some of a schema's workload.  The answer is a digest of
+# its statements, less the schema's name and the LSNs in its error messages.
+sub timed_script
+{
+	my ($schema, $gigabytes) = @_;
+	my $window = Bench::Window::shared();
+	my ($start, $end) = $window->range($schema, $gigabytes);
+
+	return timed(
+		$window->server,
+		"SELECT count(*), sum(hashtext(split_part(split_part(line, '$schema.', 2), ';', 1)))
+		 FROM slotctl.undo('$start', '$end') line");
+}
+
+my @seconds;
+
+# The seconds for a gigabyte under DEFAULT identity, and under FULL.
+sub seconds_for_gigabyte
+{
+	@seconds = race(
+		$runs,
+		sub { timed_script(keyed => 1) },
+		sub { timed_script(whole => 1) }) if not @seconds;
+	return @seconds;
+}
+
+sub script
+{
+	my $window = Bench::Window::shared();
+	my $size = $window->server->megabytes_between($window->range(keyed => 1));
+
+	return report_slowdown("undo of $size MB, DEFAULT identity : FULL",
+		seconds_for_gigabyte(), 2);
+}
+
+# The private memory of a backend and its decoders, in MB.
+sub megabytes
+{
+	my ($server, $backend) = @_;
+	my $parent = $server->postmaster;
+	my @decoders =
+	  grep { slurp("/proc/$_/cmdline") =~ /decoder for PID $backend\b/ }
+	  split ' ', slurp("/proc/$parent/task/$parent/children");
+
+	return sum(map { slurp("/proc/$_/status") =~ /^RssAnon:\s*(\d+)/m }
+		  $backend, @decoders) / 1024;
+}
+
+# Runs SQL in a new session.  Returns its output and the peak of its memory.
+sub watched
+{
+	my ($server, $sql) = @_;
+	my $session = $server->session;
+	my $peak = 0;
+
+	$session->start($sql);
+	$peak = max($peak, megabytes($server, $session->pid))
+	  until $session->has_answered(0.01);
+	return ($session->finish, $peak);
+}
+
+# Makes a table like "orders" and deletes its rows in one transaction, after a
+# checkpoint.  Returns the position before that, and the rows' digest.
+sub delete_all
+{
+	my ($server, $table, $rows) = @_;
+
+	$server->query(
+		"CREATE TABLE $table AS
+		 SELECT g id, g * 0.01 amount, now() placed_at, repeat(md5(g::text), 3) address
+		 FROM generate_series(1, $rows) g;
+		 ALTER TABLE $table ADD PRIMARY KEY (id);
+		 CHECKPOINT");
+
+	my $digest = digest($server, $table);
+	my $start = $server->query('SELECT slotctl.mark()');
+
+	$server->query("DELETE FROM $table");
+	return ($start, $digest);
+}
+
+sub digest
+{
+	my ($server, $table) = @_;
+
+	return $server->query("SELECT sum(hashtext(t::text)) FROM $table t");
+}
+
+sub memory
+{
+	my $server = Bench::Server->new('memory');
+	my $rows = scaled(1_000_000);
+	my ($start, $digest) = delete_all($server, 'deleted', $rows);
+	my %sql = (
+		undo =>
+		  "SELECT count(*) FROM slotctl.undo('$start') line WHERE line LIKE 'INSERT%'",
+		flashback => "SELECT slotctl.flashback('$start')");
+
+	for my $function (qw(undo flashback))
+	{
+		my ($count, $peak) = watched($server, $sql{$function});
+
+		same($count, $rows);
+		report(
+			work => "$function of $rows deleted rows, peak memory",
+			ours => sprintf('%.0f MB', $peak),
+			target => '< 256 MB',
+			met => $peak < 256);
+	}
+	same(digest($server, 'deleted'), $digest);
+	return $server->remove;
+}
+
+1;
