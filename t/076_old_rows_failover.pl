@@ -1,0 +1,82 @@
+# Old rows on a standby and after its promotion.
+use strict;
+use warnings FATAL => 'all';
+
+use Carp qw(croak);
+use SlotCtl::Test;
+use SlotCtl::Twins;
+use Test::More;
+
+my $primary = start_node('primary', conf => 'autovacuum = off');
+my $s = session($primary);
+
+prepare_twins($s);
+create_twins($s, "CREATE TABLE $_ (id int PRIMARY KEY, v text, big text)")
+  for qw(early late);
+on_twins($s,
+	"INSERT INTO $_ SELECT i, 'old', noise(i, CASE i % 20 WHEN 0 THEN 5000 ELSE 9 END) "
+	  . 'FROM generate_series(1, 300) i')
+  for qw(early late);
+
+my $standby = start_standby('standby', $primary);
+mark($primary);
+$primary->wait_for_catchup($standby);
+wait_for_history($standby);
+
+# The images of "early" precede the primary's last checkpoint.  The standby
+# makes no restartpoint there, so after promotion it takes no new ones.
+my $before_images = now_lsn($primary);
+on_twins($s,
+	"UPDATE early SET v = 'imaged', big = big || '+' WHERE id % 20 = 0");
+$s->query('SELECT pg_switch_wal(); CHECKPOINT');
+on_twins($s,
+	"UPDATE late SET v = 'imaged', big = big || '+' WHERE id % 20 = 0");
+mark($primary) for 1 .. 3;
+my $start = mark($primary);
+on_twins($s, 'DELETE FROM late WHERE id <= 100');
+mark($primary);
+$primary->wait_for_catchup($standby);
+
+$s = session($standby);
+same_old_rows($s, $start, 'on the standby', rows => 100) if major() >= 16;
+
+# Promotion asks for a checkpoint, which would bring new images at once.
+my $checkpointer =
+  $s->query(
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
+$primary->stop('immediate');
+kill 'STOP', $checkpointer;
+my $promoted = eval {
+	$standby->promote;
+	on_twins($s,
+		'DELETE FROM early WHERE id <= 200; DELETE FROM late WHERE id <= 200'
+	);
+	is( $s->query(
+			"SELECT redo_lsn <= '$before_images' FROM pg_control_checkpoint()"
+		),
+		't',
+		'the promoted server goes by an older checkpoint');
+	1;
+};
+kill 'CONT', $checkpointer;
+croak $@ if not $promoted;
+
+wait_for_history($standby);
+same_old_rows($s, $start, 'with images from the old timeline', rows => 400);
+
+$s->query('CHECKPOINT');
+on_twins($s, 'DELETE FROM early; DELETE FROM late');
+mark($standby);
+$s->query('SELECT pg_switch_wal(); CHECKPOINT');
+same_old_rows($s, $start, 'after checkpoints on the new one', rows => 600);
+
+$s->query(
+	"SELECT slotctl.flashback('$start', tables => '{plain.early,plain.late}')"
+);
+is( $s->query(
+		'SELECT (SELECT count(*) FROM plain.early), count(*) FROM plain.late'
+	),
+	'300|300',
+	'flashback crosses the promotion');
+
+done_testing();
