@@ -1,0 +1,90 @@
+# Consumers get only what the listed standbys have flushed.
+use strict;
+use warnings FATAL => 'all';
+
+use SlotCtl::Failover;
+use SlotCtl::Test;
+use IPC::Run;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(usleep);
+
+my ($primary, $standby) = start_pair(
+	'hold',
+	conf => "slotctl.standby_slot_names = 'b'",
+	standby_conf => "primary_slot_name = 'b'");
+my $sender = "FROM pg_stat_activity JOIN pg_replication_slots ON pid = active_pid
+	WHERE slot_name = 'cdc'";
+my ($output, $errors) = ('', '');
+
+sub start_consumer
+{
+	return IPC::Run::start(
+		[ qw(pg_recvlogical --start --no-loop -f - -S cdc -d), $primary->connstr('postgres') ],
+		'>', \$output, '2>', \$errors);
+}
+
+sub wait_for_output
+{
+	my ($consumer, $id) = @_;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	until ($output =~ /:$id\nCOMMIT/)
+	{
+		die "row $id did not arrive: $errors" if time > $deadline;
+		usleep(20_000);
+		$consumer->pump_nb;
+	}
+	return;
+}
+
+sub wait_until_held
+{
+	return wait_until($primary, "SELECT wait_event = 'Extension' $sender");
+}
+
+make_slot($primary, 'polled');
+my $consumer = start_consumer();
+insert($primary, 1);
+wait_for_output($consumer, 1);
+$standby->stop;
+insert($primary, 2);
+wait_until_held();
+
+my $poll = "SELECT data FROM slotctl.get_changes('polled', NULL, NULL)";
+is(ids(sql($primary, $poll)), '1', 'get_changes stops where the standby did');
+
+my $pid = sql($primary, "SELECT pid $sender");
+set_config($primary, wal_sender_timeout => "'3s'");
+my $since = sql($primary, 'SELECT now()');
+wait_until($primary, "SELECT now() > timestamptz '$since' + '4s'");
+$consumer->pump_nb;
+is(ids($output), '1', 'a stream is held');
+is( sql($primary,
+		"SELECT confirmed_flush_lsn <= (SELECT restart_lsn FROM pg_replication_slots
+										WHERE slot_name = 'b') $sender"),
+	't', 'keepalives too');
+
+set_config($primary,
+	'slotctl.standby_slot_names' => "'b, absent'",
+	'slotctl.standby_slots_min_confirmed' => 1);
+$standby->start;
+wait_for_output($consumer, 2);
+is(sql($primary, "SELECT pid $sender"), $pid, 'the hold outlasts wal_sender_timeout');
+is(ids(sql($primary, $poll)), '2', 'one of two standbys is enough');
+
+set_config($primary, 'slotctl.standby_slots_min_confirmed' => 'DEFAULT');
+insert($primary, 3);
+wait_until_held();
+$consumer->signal('KILL');
+$consumer->finish;
+wait_until($primary, "SELECT count(*) = 0 $sender");
+pass('a held consumer that goes away frees its slot');
+
+$consumer = start_consumer();
+wait_until_held();
+$primary->stop('fast');
+$consumer->finish;
+unlike(ids($output), qr/3/, 'a shutdown ends the hold and gives nothing away');
+
+done_testing();
