@@ -296,12 +296,37 @@ start_keeper(void)
 	return proof_mappings_since(lsn);
 }
 
+/*
+ * Others take the keeper's xmin for proof, so the acquired keeper claims none
+ * that the floor does not vouch for both before and after the claim.
+ */
+static void
+hold_floor(TransactionId floor_xmin)
+{
+	TransactionId held = MyReplicationSlot->data.catalog_xmin;
+	const char *why_not;
+
+	if (follow_keeper_lacks_xmin())
+		floor_xmin = InvalidTransactionId;
+	else if (!TransactionIdIsValid(floor_xmin))
+		return;
+	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, floor_xmin);
+
+	if (TransactionIdIsValid(floor_xmin) &&
+		(!TransactionIdIsValid(held) || TransactionIdPrecedes(floor_xmin, held)))
+	{
+		TransactionId again = proof_floor(&why_not);
+
+		if (!TransactionIdIsValid(again) || TransactionIdFollows(again, floor_xmin))
+			keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, again);
+	}
+}
+
 /* Follows the primary's floor, within this server's own limit. */
 static void
-follow_keeper(const Mark *newest)
+follow_keeper(const Mark *newest, TransactionId floor_xmin)
 {
 	XLogRecPtr	from = lsn_max(newest->floor_lsn, keeper_oldest_allowed());
-	TransactionId xmin = follow_keeper_lacks_xmin() ? InvalidTransactionId : newest->floor_xmin;
 	Mark		floor;
 
 	if (!keeper_acquire())
@@ -312,7 +337,9 @@ follow_keeper(const Mark *newest)
 		floor.redo = floor.lsn = wal_first_record(lsn_max(from, MyReplicationSlot->data.restart_lsn));
 
 	/* After a promotion, page images count from our own last restartpoint. */
-	keeper_move(floor.lsn, lsn_min(floor.redo, GetRedoRecPtr()), xmin);
+	keeper_move(floor.lsn, lsn_min(floor.redo, GetRedoRecPtr()),
+				MyReplicationSlot->data.catalog_xmin);
+	hold_floor(floor_xmin);
 	ReplicationSlotRelease();
 }
 
@@ -359,9 +386,9 @@ follow_round(RoundResult *result)
 
 	/* The keeper goes first, to get a slot and to hold what new copies need. */
 	if (keeper_copy(MyDatabaseId) == NULL)
-		follow_keeper(&newest);
+		follow_keeper(&newest, following.floor_xmin);
 	follow_slots(&following);
-	follow_keeper(&newest);
+	follow_keeper(&newest, following.floor_xmin);
 	result->floor_xmin = following.floor_xmin;
 }
 

@@ -12,7 +12,8 @@ my $launcher =
   "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'";
 
 # The standby replays a long stretch with no worker to look on.
-my ($old, $new) = start_pair('outrun', conf => 'slotctl.history_retention = 0');
+my ($old, $new) =
+  start_pair('outrun', conf => 'slotctl.history_retention = 0');
 my $pid = sql($new, $launcher);
 kill 'STOP', $pid;
 END { kill 'CONT', $pid if $pid }
@@ -42,6 +43,9 @@ sql($old,
 	"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots;
 	 ALTER TABLE t RENAME id TO n; VACUUM pg_attribute");
 catch_up($old, $new);
+
+# An import waits for a round, which must not make a keeper that proves it.
+import_slots($new, export_slots($old)) for 1, 2;
 wait_for_reason($new, 'cdc', 'lost its keeper|invalidated', 'the view tells');
 $new->promote;
 kill 'CONT', $pid;
