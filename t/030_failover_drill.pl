@@ -17,7 +17,8 @@ my $read = "pg_logical_slot_peek_changes('%s', NULL, NULL)";
 
 sql($old, "SELECT pg_replication_slot_advance('cdc', '$start')");
 $workload->run(60);
-sql($old, "SELECT slotctl.create_slot('streamed', 'test_decoding', '$start')");
+sql($old,
+	"SELECT slotctl.create_slot('streamed', 'test_decoding', '$start')");
 for (1 .. 4)
 {
 	$workload->run(30);
@@ -61,12 +62,11 @@ ok( lsn_number($position) >= lsn_number($published)
 	  && lsn_number($position) <= lsn_number($confirmed{cdc}),
 	'duplicates go back no further than the last mark');
 isnt(control_from($position), '', 'there is something to lose');
-same_stream(
-	sql($new, sprintf "SELECT * FROM $read", 'cdc'),
-	control_from($position),
-	'SQL gets all from there');
+same_stream(sql($new, sprintf "SELECT * FROM $read", 'cdc'),
+	control_from($position), 'SQL gets all from there');
 
-my $expected = control_from(position_of($new, 'streamed')) =~ s/^.*?\|.*?\|//mgr;
+my $expected =
+  control_from(position_of($new, 'streamed')) =~ s/^.*?\|.*?\|//mgr;
 same_stream(
 	$new->pg_recvlogical_upto(
 		'postgres', 'streamed',

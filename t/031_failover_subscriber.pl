@@ -9,7 +9,8 @@ use Test::More;
 my ($old, $new) = start_pair(
 	'pub',
 	conf => "slotctl.standby_slot_names = 'b'",
-	standby_conf => "primary_slot_name = 'b'\nslotctl.standby_slot_names = ''");
+	standby_conf => "primary_slot_name = 'b'\nslotctl.standby_slot_names = ''"
+);
 my $subscriber = start_node('sub', preload => 0, extension => 0);
 my $table = 'CREATE TABLE log (n int)';
 my $rows = 'SELECT string_agg(n::text, \' \' ORDER BY n) FROM log';
@@ -18,7 +19,8 @@ sql($old, "$table; CREATE PUBLICATION p FOR TABLE log");
 sql($subscriber,
 	"$table; CREATE SUBSCRIPTION s CONNECTION '${\ $old->connstr } dbname=postgres'
 	 PUBLICATION p WITH (copy_data = false)");
-wait_until($new, "SELECT failover_ready FROM slotctl.slots WHERE slot_name = 's'");
+wait_until($new,
+	"SELECT failover_ready FROM slotctl.slots WHERE slot_name = 's'");
 
 my @writers = map { session($old) } 0, 1;
 $writers[0]->query('BEGIN; INSERT INTO log VALUES (0)');

@@ -18,35 +18,47 @@ mark($primary);
 wait_for_copy($primary, $_, 'cdc') for $standby, $cascaded;
 sql($primary, "SELECT slotctl.seek_slot('cdc', '$after_one')");
 wait_for_copy($primary, $_, 'cdc') for $standby, $cascaded;
-is(position_of($cascaded, 'cdc'), $after_one, 'progress and a move back cascade');
+is(position_of($cascaded, 'cdc'),
+	$after_one, 'progress and a move back cascade');
 
 make_slot($primary, 'brief');
 wait_for_copy($primary, $cascaded, 'brief');
 sql($primary, "SELECT pg_drop_replication_slot('brief')");
 sql($standby, "SELECT pg_create_physical_replication_slot('physical')");
-wait_until($_, "SELECT count(*) = 0 FROM slotctl.slots WHERE slot_name = 'brief'")
+wait_until($_,
+	"SELECT count(*) = 0 FROM slotctl.slots WHERE slot_name = 'brief'")
   for $standby, $cascaded;
 is(slot_names($standby), 'cdc,physical', 'a drop takes the copy and no more');
 
 make_slot($primary, 'extra');
 set_config($primary, 'slotctl.synchronize_slot_names' => "'name_like:c%'");
 wait_for_reason($primary, 'extra', 'does not choose', 'not chosen');
-wait_for_reason($standby, 'extra', 'no copy.*on the primary does not choose',
+wait_for_reason(
+	$standby, 'extra',
+	'no copy.*on the primary does not choose',
 	'the standby knows');
 set_config($standby, 'slotctl.synchronize_slot_names' => "'plugin:pgoutput'");
-wait_for_reason($standby, 'cdc', 'no copy.*this server does not choose',
+wait_for_reason(
+	$standby, 'cdc',
+	'no copy.*this server does not choose',
 	'its own setting counts too');
 set_config($_, 'slotctl.synchronize_slot_names' => 'DEFAULT')
   for $primary, $standby;
 wait_for_copy($primary, $standby, $_) for qw(cdc extra);
-fails_with($primary, "ALTER SYSTEM SET slotctl.synchronize_slot_names = 'kind:x'",
-	'22023', qr/not one of name/, 'a bad list is refused');
+fails_with(
+	$primary, "ALTER SYSTEM SET slotctl.synchronize_slot_names = 'kind:x'",
+	'22023',
+	qr/not one of name/,
+	'a bad list is refused');
 
 sql($primary, 'CREATE DATABASE bare');
-sql($primary, "SELECT pg_create_logical_replication_slot('bare', 'pgoutput')",
+sql($primary,
+	"SELECT pg_create_logical_replication_slot('bare', 'pgoutput')",
 	db => 'bare');
-wait_for_reason($_, 'bare', 'keeps no history', 'a database without the extension')
-  for $primary, $standby;
+wait_for_reason(
+	$_, 'bare',
+	'keeps no history',
+	'a database without the extension') for $primary, $standby;
 my $session = session($primary);
 $session->query(
 	"SELECT pg_create_logical_replication_slot('temp', 'pgoutput', true)");
@@ -54,7 +66,7 @@ wait_for_reason($primary, 'temp', 'temporary', 'a temporary slot');
 
 if (major() >= 16)
 {
-	is( ids(sql($standby, "SELECT data FROM slotctl.decode('$after_one')")),
+	is(ids(sql($standby, "SELECT data FROM slotctl.decode('$after_one')")),
 		'2', 'a standby reads ranges');
 	sql($standby,
 		"SELECT slotctl.create_slot('own', 'test_decoding', '$after_one')");
@@ -65,14 +77,18 @@ if (major() >= 16)
 }
 else
 {
-	fails_with($standby, "SELECT slotctl.decode('$after_one')",
-		'0A000', qr/before PostgreSQL 16/, 'an old standby reads no ranges');
+	fails_with(
+		$standby, "SELECT slotctl.decode('$after_one')",
+		'0A000',
+		qr/before PostgreSQL 16/,
+		'an old standby reads no ranges');
 }
 
 # Both slots are older than this standby's WAL; only one has a consumer.
 sql($primary, 'SELECT pg_switch_wal(); CHECKPOINT');
 my $late = start_standby('late', $primary);
-wait_for_reason($late, 'cdc', 'no copy.*WAL', 'a slot older than the standby');
+wait_for_reason($late, 'cdc', 'no copy.*WAL',
+	'a slot older than the standby');
 insert($primary, 3);
 consume($primary, 'extra');
 mark($primary);

@@ -7,8 +7,8 @@ use SlotCtl::Test;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my ($primary, $standby) = start_pair('switch',
-	conf => "wal_log_hints = on\nwal_keep_size = 64MB");
+my ($primary, $standby) =
+  start_pair('switch', conf => "wal_log_hints = on\nwal_keep_size = 64MB");
 
 # HA tools start a crashed primary as a standby, and then promote it.
 insert($primary, 1);
@@ -25,7 +25,8 @@ $primary->start;
 # An import waits for a round.
 import_slots($primary, export_slots($primary));
 $primary->promote;
-is(position_of($primary, 'cdc'), $position, 'a restart as a standby moves nothing');
+is(position_of($primary, 'cdc'),
+	$position, 'a restart as a standby moves nothing');
 is(consume($primary, 'cdc'), '2', 'and the slot reads on');
 
 for my $turn (1 .. 3)
@@ -43,7 +44,9 @@ for my $turn (1 .. 3)
 	($primary, $standby) = ($standby, $primary);
 	follow($standby, $primary);
 	insert($primary, "${turn}2");
-	is(consume($primary, 'cdc'), "${turn}1 ${turn}2", "switchover $turn is exact");
+	is( consume($primary, 'cdc'),
+		"${turn}1 ${turn}2",
+		"switchover $turn is exact");
 }
 
 mark($primary);
@@ -59,7 +62,8 @@ insert($primary, 99);
 sql($primary, 'CHECKPOINT');
 command_ok(
 	[
-		qw(pg_rewind --no-sync -D), $standby->data_dir,
+		qw(pg_rewind --no-sync -D),
+		$standby->data_dir,
 		'--source-server' => $primary->connstr('postgres')
 	],
 	'the old primary is rewound');

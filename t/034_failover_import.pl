@@ -14,11 +14,15 @@ consume($old, 'cdc');
 my $newer = export_slots($old);
 my $position = position_of($old, 'cdc');
 
-like(import_slots($new, $newer), qr/^cdc\|(advanced|kept)\|$position\|/, 'newer');
-like(import_slots($new, $older), qr/^cdc\|kept\|$position\|It is already past/, 'older');
+like(import_slots($new, $newer),
+	qr/^cdc\|(advanced|kept)\|$position\|/, 'newer');
+like(import_slots($new, $older),
+	qr/^cdc\|kept\|$position\|It is already past/, 'older');
 is(import_slots($new, $newer), "cdc|kept|$position|", 'newer again');
-like(import_slots($new, $newer =~ s/test_decoding/pgoutput/r),
-	qr/refused.*exists with plugin/, 'another plugin');
+like(
+	import_slots($new, $newer =~ s/test_decoding/pgoutput/r),
+	qr/refused.*exists with plugin/,
+	'another plugin');
 
 # Format 1 as it was released, which must stay readable.
 my ($system) = $newer =~ /"system_identifier": "(\d+)"/;
@@ -29,14 +33,29 @@ my $stored = <<"JSON";
             "confirmed_flush_lsn": "$position", "consumer_timeline": 1,
             "failover": false, "two_phase": false}]}
 JSON
-is(import_slots($new, $stored), "stored|created|$position|", 'a stored document');
+is( import_slots($new, $stored),
+	"stored|created|$position|",
+	'a stored document');
 
 for (
 	[ substr($newer, 0, -9), '22P02', qr/json/, 'a cut-off document' ],
 	[ '{"format": 1}', '22023', qr/malformed/, 'a missing key' ],
-	[ $newer =~ s/"format": 1/"format": 2/r, '0A000', qr/format 2/, 'a newer format' ],
-	[ $newer =~ s/$system/1/r, '22023', qr/another cluster/, 'another cluster' ],
-	[ $newer =~ s/oid": \d+/oid": 9/r, '22023', qr/another database/, 'a recreated database' ])
+	[
+		$newer =~ s/"format": 1/"format": 2/r,
+		'0A000', qr/format 2/, 'a newer format'
+	],
+	[
+		$newer =~ s/$system/1/r,
+		'22023',
+		qr/another cluster/,
+		'another cluster'
+	],
+	[
+		$newer =~ s/oid": \d+/oid": 9/r,
+		'22023',
+		qr/another database/,
+		'a recreated database'
+	])
 {
 	my ($state, @expected) = @$_;
 
@@ -62,21 +81,32 @@ my $diverged = export_slots($old);
 insert($new, 4);
 sql($new, 'SELECT pg_switch_wal(); CHECKPOINT');
 
-like(import_slots($new, $diverged), qr/^cdc\|refused\|.*fork at $fork/, 'the fork is named');
-is(import_slots($new, $stored =~ s/"stored"/"edge"/r =~ s/$position/$fork/r),
-	"edge|created|$fork|", 'a position at the fork is fine');
-like(import_slots($new, $diverged, 'rewind'), qr/^cdc\|advanced\|$fork\|/, 'rewind');
+like(
+	import_slots($new, $diverged),
+	qr/^cdc\|refused\|.*fork at $fork/,
+	'the fork is named');
+is( import_slots($new, $stored =~ s/"stored"/"edge"/r =~ s/$position/$fork/r),
+	"edge|created|$fork|",
+	'a position at the fork is fine');
+like(import_slots($new, $diverged, 'rewind'),
+	qr/^cdc\|advanced\|$fork\|/, 'rewind');
 
 my @stream = (
-	qw(pg_recvlogical --start --no-loop -f - -S cdc -d), $new->connstr('postgres'),
+	qw(pg_recvlogical --start --no-loop -f - -S cdc -d),
+	$new->connstr('postgres'),
 	'--endpos' => sql($new, 'SELECT pg_current_wal_flush_lsn()'));
-$new->command_fails_like([ @stream, '--startpos' => $ahead ],
-	qr/has diverged.*$fork/s, 'a consumer that starts past the fork is stopped');
+$new->command_fails_like(
+	[ @stream, '--startpos' => $ahead ],
+	qr/has diverged.*$fork/s,
+	'a consumer that starts past the fork is stopped');
 $new->command_fails_like(\@stream, qr/has diverged/, 'however it asks next');
 sql($new, "SELECT slotctl.seek_slot('cdc', '$fork')");
 $new->command_like(\@stream, qr/id\S+:4$/m, 'until a seek settles it');
 set_config($new, 'slotctl.on_diverged_consumer' => 'warning');
-$new->command_checks_all([ @stream, '-S' => 'edge', '--startpos' => $ahead ],
-	0, [], [qr/WARNING: .*has diverged/], 'or it is only warned');
+$new->command_checks_all(
+	[ @stream, '-S' => 'edge', '--startpos' => $ahead ],
+	0, [],
+	[qr/WARNING: .*has diverged/],
+	'or it is only warned');
 
 done_testing();

@@ -8,7 +8,9 @@ use PostgreSQL::Test::Utils;
 use SlotCtl::Docs qw(doc_blocks);
 use Test::More;
 
-my $old = start_node('old', preload => 0,
+my $old = start_node(
+	'old',
+	preload => 0,
 	conf => "autovacuum = off\nwal_keep_size = 64MB");
 sql($old, 'CREATE TABLE t (id int)');
 my $new = start_standby('new', $old);
@@ -42,8 +44,12 @@ command_ok([ 'sh', '-c', "cd $dir && $restore" ], 'and imports them');
 is(consume($new, 'cdc'), '4', 'where they were');
 
 sql($new, 'ALTER TABLE t RENAME id TO n; VACUUM pg_attribute');
-sql($new, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
-like(import_slots($new, $state), qr/^cdc\|refused/, 'not after DDL on the table');
+sql($new,
+	"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+like(
+	import_slots($new, $state),
+	qr/^cdc\|refused/,
+	'not after DDL on the table');
 is(slot_names($new), '', 'which leaves no slot');
 
 done_testing();

@@ -8,9 +8,11 @@ use Test::More;
 
 my ($old, $new) = start_pair('prepared');
 my $read = sub {
-	return sql($_[0],
+	return sql(
+		$_[0],
 		"SELECT string_agg(split_part(data, ' ', 1), ' ')
-		 FROM pg_logical_slot_get_changes('$_[1]', NULL, NULL, 'skip-empty-xacts', '1')");
+		 FROM pg_logical_slot_get_changes('$_[1]', NULL, NULL, 'skip-empty-xacts', '1')"
+	);
 };
 
 make_slot($old, $_, 'false', 'true') for qw(read unread);
@@ -22,7 +24,9 @@ fail_over($old, $new);
 
 sql($new, "COMMIT PREPARED 'g'");
 is($read->($new, 'read'), 'COMMIT', 'then only its commit');
-is($read->($new, 'unread'), 'BEGIN table PREPARE COMMIT', 'an unread slot has both');
+is( $read->($new, 'unread'),
+	'BEGIN table PREPARE COMMIT',
+	'an unread slot has both');
 is(consume($new, 'cdc'), '1', 'and a plain one the whole transaction');
 
 done_testing();

@@ -13,15 +13,22 @@ my ($primary, $standby) = start_pair(
 	'hold',
 	conf => "slotctl.standby_slot_names = 'b'",
 	standby_conf => "primary_slot_name = 'b'");
-my $sender = "FROM pg_stat_activity JOIN pg_replication_slots ON pid = active_pid
+my $sender =
+  "FROM pg_stat_activity JOIN pg_replication_slots ON pid = active_pid
 	WHERE slot_name = 'cdc'";
 my ($output, $errors) = ('', '');
 
 sub start_consumer
 {
 	return IPC::Run::start(
-		[ qw(pg_recvlogical --start --no-loop -f - -S cdc -d), $primary->connstr('postgres') ],
-		'>', \$output, '2>', \$errors);
+		[
+			qw(pg_recvlogical --start --no-loop -f - -S cdc -d),
+			$primary->connstr('postgres')
+		],
+		'>',
+		\$output,
+		'2>',
+		\$errors);
 }
 
 sub wait_for_output
@@ -63,14 +70,17 @@ is(ids($output), '1', 'a stream is held');
 is( sql($primary,
 		"SELECT confirmed_flush_lsn <= (SELECT restart_lsn FROM pg_replication_slots
 										WHERE slot_name = 'b') $sender"),
-	't', 'keepalives too');
+	't',
+	'keepalives too');
 
-set_config($primary,
+set_config(
+	$primary,
 	'slotctl.standby_slot_names' => "'b, absent'",
 	'slotctl.standby_slots_min_confirmed' => 1);
 $standby->start;
 wait_for_output($consumer, 2);
-is(sql($primary, "SELECT pid $sender"), $pid, 'the hold outlasts wal_sender_timeout');
+is(sql($primary, "SELECT pid $sender"),
+	$pid, 'the hold outlasts wal_sender_timeout');
 is(ids(sql($primary, $poll)), '2', 'one of two standbys is enough');
 
 set_config($primary, 'slotctl.standby_slots_min_confirmed' => 'DEFAULT');
@@ -85,6 +95,7 @@ $consumer = start_consumer();
 wait_until_held();
 $primary->stop('fast');
 $consumer->finish;
-unlike(ids($output), qr/3/, 'a shutdown ends the hold and gives nothing away');
+unlike(ids($output), qr/3/,
+	'a shutdown ends the hold and gives nothing away');
 
 done_testing();

@@ -11,28 +11,42 @@ plan skip_all => 'the server synchronizes slots from 17 on' if major() < 17;
 
 my ($old, $new) = start_pair('sync',
 	standby_conf => "primary_slot_name = 'b'\nhot_standby_feedback = on");
-my $synced = "FROM pg_replication_slots WHERE slot_name = 'native' AND synced";
+my $synced =
+  "FROM pg_replication_slots WHERE slot_name = 'native' AND synced";
 
-set_config($new,
+set_config(
+	$new,
 	sync_replication_slots => 'on',
-	primary_conninfo => "'host=${\ $old->host } port=${\ $old->port } dbname=postgres'");
+	primary_conninfo =>
+	  "'host=${\ $old->host } port=${\ $old->port } dbname=postgres'");
 my $start = make_slot($old, 'native', 'false', 'false', 'true');
 insert($old, 1);
 my $writer = session($old);
 my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-until (sql($new, "SELECT NOT temporary AND confirmed_flush_lsn > '$start' $synced") eq 't')
+
+until (
+	sql($new,
+		"SELECT NOT temporary AND confirmed_flush_lsn > '$start' $synced") eq
+	  't')
 {
 	die 'the server did not synchronize the slot' if time > $deadline;
 	mark($old);
 	consume($old, 'native');
 	$writer->query('SELECT pg_sleep(0.1)');
 }
-wait_until($new, "SELECT failover_ready FROM slotctl.slots WHERE slot_name = 'native'");
+wait_until($new,
+	"SELECT failover_ready FROM slotctl.slots WHERE slot_name = 'native'");
 pass('a failover slot is left to the server');
 
-warns_with($old, "SELECT slotctl.seek_slot('native', '$start')",
-	'01000', qr/do not move back/, 'moving it back warns');
-wait_for_reason($new, 'native', 'ahead of the primary', 'and the standby says so');
+warns_with(
+	$old, "SELECT slotctl.seek_slot('native', '$start')",
+	'01000',
+	qr/do not move back/,
+	'moving it back warns');
+wait_for_reason(
+	$new, 'native',
+	'ahead of the primary',
+	'and the standby says so');
 fail_over($old, $new);
 is(consume($new, 'native'), '1', 'promotion moves the copy back');
 
@@ -49,7 +63,8 @@ if (major() >= 18)
 	is( sql($standby,
 			'CHECKPOINT; SELECT slot_name FROM pg_replication_slots
 			 WHERE invalidation_reason IS NOT NULL'),
-		'idle', 'the idle timeout spares the keeper and the copy');
+		'idle',
+		'the idle timeout spares the keeper and the copy');
 }
 
 done_testing();
