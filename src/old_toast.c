@@ -119,7 +119,7 @@ index_new_copies(HeapLogSpace *space, HeapLog *log)
 		int			count = heap_copy_count(space->contents, copy);
 
 		CHECK_FOR_INTERRUPTS();
-		for (OffsetNumber offset = FirstOffsetNumber; offset <= count; offset++)
+		for (int offset = FirstOffsetNumber; offset <= count; offset++)
 		{
 			Chunk		chunk;
 
