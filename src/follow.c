@@ -116,12 +116,18 @@ update_acquired(const Following *following, const SlotState *state)
 		return "The primary writes no marks, so nothing shows that it keeps the catalog rows.";
 	}
 
-	/* It moves before it is judged, so that it never lets go of WAL in between. */
+	/*
+	 * It moves before it is judged, so that it never lets go of WAL in
+	 * between.
+	 */
 	if (!slot_is_invalidated(MyReplicationSlot) &&
 		(!slot_state_same_kind(&now, state) || now.confirmed_flush != state->confirmed_flush))
 		refusal = place_acquired(state, following->how);
 
-	/* A copy that cannot follow its slot back would skip what was asked for again. */
+	/*
+	 * A copy that cannot follow its slot back would skip what was asked for
+	 * again.
+	 */
 	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin)))
 		place_invalidate();
 	if (refusal == NULL && slot_is_invalidated(MyReplicationSlot))
@@ -461,7 +467,7 @@ follow_take_over(void)
 void
 follow_stop(bool in_recovery)
 {
-	Following	following = {.taking_over = !in_recovery,.abandoned = in_recovery};
+	Following	following = {.taking_over = !in_recovery, .abandoned = in_recovery};
 
 	following.spare_imported = !in_recovery || follow_server_guards_slots();
 	review_other_slots(&following);

@@ -86,7 +86,7 @@ named_slots(ArrayType *array)
 Datum
 slotctl_export_slots(PG_FUNCTION_ARGS)
 {
-	StateDoc	doc = {.system_identifier = GetSystemIdentifier(),.database_oid = MyDatabaseId};
+	StateDoc	doc = {.system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId};
 	ListCell   *cell;
 
 	require_replication();
@@ -341,7 +341,7 @@ slotctl_import_slots(PG_FUNCTION_ARGS)
 	fork = find_fork(&doc);
 	foreach(cell, doc.slots)
 	{
-		Import		import = {.state = *(SlotState *) lfirst(cell),.fork = fork,.rewind = rewind};
+		Import		import = {.state = *(SlotState *) lfirst(cell), .fork = fork, .rewind = rewind};
 
 		import_and_report(&import, (ReturnSetInfo *) fcinfo->resultinfo);
 	}

@@ -14,23 +14,29 @@ my ($primary, $standby) = start_pair('costs',
 	conf => "slotctl.mark_interval = 100ms\nslotctl.history_max_size = 2MB");
 
 my $consumer = IPC::Run::start(
-	[ qw(pg_recvlogical --start --no-loop -F 1 -s 1 -f /dev/null -S cdc -d),
-		$primary->connstr('postgres') ]);
+	[
+		qw(pg_recvlogical --start --no-loop -F 1 -s 1 -f /dev/null -S cdc -d),
+		$primary->connstr('postgres')
+	]);
 insert($primary, 1);
 my $end = now_lsn($primary);
 wait_until($standby,
-	"SELECT confirmed_flush_lsn >= '$end' FROM slotctl.slots WHERE slot_name = 'cdc'");
-wait_until($primary, "SELECT last_mark_time < now() - interval '2.5s' FROM slotctl.history");
+	"SELECT confirmed_flush_lsn >= '$end' FROM slotctl.slots WHERE slot_name = 'cdc'"
+);
+wait_until($primary,
+	"SELECT last_mark_time < now() - interval '2.5s' FROM slotctl.history");
 pass('marks stop on an idle primary with a live consumer');
 $consumer->kill_kill;
-wait_until($primary, "SELECT NOT active FROM pg_replication_slots WHERE slot_name = 'cdc'");
+wait_until($primary,
+	"SELECT NOT active FROM pg_replication_slots WHERE slot_name = 'cdc'");
 
 switch_wal($primary, 8);
 consume($primary, 'cdc');
 mark($primary);
 wait_for_copy($primary, $standby, 'cdc');
 wait_until($standby,
-	'SELECT pg_last_wal_replay_lsn() - min(restart_lsn) < 3 * 2 ^ 20 FROM pg_replication_slots');
+	'SELECT pg_last_wal_replay_lsn() - min(restart_lsn) < 3 * 2 ^ 20 FROM pg_replication_slots'
+);
 pass('a standby lets go of WAL as the consumer moves on');
 set_config($primary, 'slotctl.history_max_size' => 'DEFAULT');
 
@@ -38,22 +44,29 @@ set_config($primary, 'slotctl.history_max_size' => 'DEFAULT');
 my $sender = 'SELECT backend_xmin FROM pg_stat_replication';
 is(sql($primary, $sender), '', 'without feedback it holds back no vacuum');
 sql($primary, "SELECT pg_drop_replication_slot('cdc')");
-set_config($standby, hot_standby_feedback => 'on', wal_receiver_status_interval => 1);
+set_config(
+	$standby,
+	hot_standby_feedback => 'on',
+	wal_receiver_status_interval => 1);
 my $xid = sql($primary, 'SELECT pg_current_xact_id()');
 wait_until($primary, "SELECT ($sender)::text::bigint > $xid");
-like(sql($standby, 'SELECT detail FROM slotctl.history'),
-	qr/start anew at promotion/, 'with feedback alone its keeper holds none, and says so');
+like(
+	sql($standby, 'SELECT detail FROM slotctl.history'),
+	qr/start anew at promotion/,
+	'with feedback alone its keeper holds none, and says so');
 
 sql($primary, "SELECT pg_create_physical_replication_slot('b')");
 set_config($standby, primary_slot_name => 'b');
 $xid = sql($primary, 'SELECT pg_current_xact_id()');
-wait_until($primary,
+wait_until(
+	$primary,
 	"SELECT xmin::text::bigint > $xid AND catalog_xmin::text::bigint <= $xid
 	 FROM pg_replication_slots WHERE slot_name = 'b'");
 pass('with a physical slot it holds catalog rows only');
 
 set_config($primary, 'slotctl.mark_interval' => 'DEFAULT');
-my ($maker, $watcher, $writer) = map { session($_) } $primary, $standby, $primary;
+my ($maker, $watcher, $writer) = map { session($_) } $primary, $standby,
+  $primary;
 for my $load (qw(idle busy))
 {
 	$writer->start(
@@ -62,7 +75,8 @@ for my $load (qw(idle busy))
 		 END LOOP; END$$') if $load eq 'busy';
 	for my $name (map { "$load$_" } 1 .. 5)
 	{
-		$maker->query("SELECT pg_create_logical_replication_slot('$name', 'pgoutput')");
+		$maker->query(
+			"SELECT pg_create_logical_replication_slot('$name', 'pgoutput')");
 		my $made = time;
 		my $ready =
 		  "SELECT 1 FROM slotctl.slots WHERE slot_name = '$name' AND failover_ready";

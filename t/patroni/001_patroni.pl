@@ -114,9 +114,11 @@ spawn(
 	'--data-dir' => "$dir/etcd",
 	'--initial-cluster' => "default=http://$peer",
 	(map { ("--$_-client-urls" => "http://$etcd") } qw(listen advertise)),
-	(map { ("--$_-peer-urls" => "http://$peer") } qw(listen initial-advertise)));
+	(   map { ("--$_-peer-urls" => "http://$peer") }
+		  qw(listen initial-advertise)));
 my $one = member('a');
-wait_for_server($one, "SELECT count(*) = 1 FROM pg_roles WHERE rolname = 'replicator'");
+wait_for_server($one,
+	"SELECT count(*) = 1 FROM pg_roles WHERE rolname = 'replicator'");
 my $two = member('b');
 wait_for_server($two, 'SELECT pg_is_in_recovery()');
 sql($one, 'CREATE EXTENSION pg_slotctl; CREATE TABLE t (id int)');
@@ -137,8 +139,10 @@ sub leave_unread
 	$open->query('COMMIT');
 	wait_for_copy($leader, $replica, 'cdc');
 	catch_up($leader, $replica);
-	is(sql($replica, scalar doc_sql('docs/failover.md', 'Before a switchover')),
-		'', 'the documented query finds nothing amiss');
+	is( sql($replica,
+			scalar doc_sql('docs/failover.md', 'Before a switchover')),
+		'',
+		'the documented query finds nothing amiss');
 	return;
 }
 

@@ -19,7 +19,8 @@ sub start_pair
 {
 	my ($name, %opt) = @_;
 	my $primary = start_node("${name}_a",
-		conf => "autovacuum = off\nwal_keep_size = 8MB\n" . ($opt{conf} // ''));
+		conf => "autovacuum = off\nwal_keep_size = 8MB\n"
+		  . ($opt{conf} // ''));
 
 	sql($primary,
 		"CREATE TABLE t (id int PRIMARY KEY);
@@ -40,7 +41,8 @@ sub make_slot
 
 	return sql($node,
 			'SELECT lsn FROM pg_create_logical_replication_slot('
-		  . join(', ', "'$name'", "'test_decoding'", @more) . ')');
+		  . join(', ', "'$name'", "'test_decoding'", @more)
+		  . ')');
 }
 
 # Commits one transaction for each id.
@@ -60,7 +62,8 @@ sub consume
 
 	return ids(
 		sql($node,
-			"SELECT data FROM pg_logical_slot_get_changes('$slot', NULL, NULL)"));
+			"SELECT data FROM pg_logical_slot_get_changes('$slot', NULL, NULL)"
+		));
 }
 
 sub position_of
