@@ -32,6 +32,7 @@ BEGIN
 	RETURN CASE WHEN got = wanted THEN cardinality(got) ELSE -1 END;
 END $$;
 
+SET client_min_messages = error;
 SELECT condition, logged.try(format(condition, :'lsn', :'time', :'xid'))
 FROM unnest(ARRAY[
 	'true',

@@ -258,7 +258,10 @@ limit_commit_lsn(ChangeQuery *query, int strategy, const Operands *operands)
 	}
 
 	if (strategy >= BTEqualStrategyNumber)
-		query->start = Max(query->start, lowest + (strategy == BTGreaterStrategyNumber));
+	{
+		query->lowest_asked = Max(query->lowest_asked, lowest + (strategy == BTGreaterStrategyNumber));
+		query->start = Max(query->start, query->lowest_asked);
+	}
 	if (strategy <= BTEqualStrategyNumber)
 		query->end = Min(query->end, highest + (strategy != BTLessStrategyNumber));
 }

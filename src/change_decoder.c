@@ -150,6 +150,7 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 	else if (wants_column(CHANGE_NEW_ROW))
 		row_change_complete_new(row);
 
+	current.file_number = table->shape->file_number;
 	begin_row(&writer, op, change->lsn, table->relid,
 			  table->shape->schema_name, table->shape->table_name);
 	write_json(&writer, CHANGE_OLD_ROW, table->layout, &row->before);

@@ -60,6 +60,7 @@ whole_window(ChangeQuery *query, void *argument)
 	XLogRecPtr *end = argument;
 
 	change_query_init(query);
+	query->is_window = true;
 	query->start = range_oldest_position();
 	if (XLogRecPtrIsInvalid(*end))
 		*end = wal_now();

@@ -51,6 +51,8 @@ typedef struct ChangeQuery
 {
 	XLogRecPtr	start;			/* the range */
 	XLogRecPtr	end;
+	bool		is_window;		/* is the start only where the window starts? */
+	XLogRecPtr	lowest_asked;	/* by a condition on commit_lsn, or invalid */
 	uint32		columns;		/* which are built; the others may be null */
 
 	/* A row must pass all of these. */
@@ -80,6 +82,7 @@ typedef struct ChangeRow
 	int64		number;
 	TransactionId xid;
 	Oid			relid;
+	Oid			file_number;	/* the table's, if a row changed */
 	uint8		op;				/* a ChangeOp */
 	uint8		ddl_kind;		/* a DdlKind, if op is OP_DDL */
 	uint32		offsets[CHANGE_COLUMNS - CHANGE_SCHEMA_NAME];	/* 0 if null */

@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "compat_rows.h"
 #include "rights.h"
+#include "window.h"
 
 struct ChangeScan
 {
@@ -62,6 +63,25 @@ change_scan_begin(ScanState *node, List *plan, List *operands, ChangeSource sour
 	return scan;
 }
 
+/* Whoever asks for more than the window must not take silence for no changes. */
+static void
+warn_if_before_window(ChangeScan *scan, XLogRecPtr oldest)
+{
+	const ChangeQuery *query = &scan->query;
+	bool		by_time = !TIMESTAMP_IS_NOBEGIN(query->earliest);
+
+	if (!query->is_window || scan->has_query || query->lowest_asked >= oldest ||
+		(by_time ? query->earliest >= window_read().oldest.time :
+		 XLogRecPtrIsInvalid(query->lowest_asked)))
+		return;
+
+	ereport(WARNING,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("change_log does not reach as far back as the query asks"),
+			errdetail("Changes before position %X/%X are not shown.", LSN_FORMAT_ARGS(oldest)),
+			errhint("slotctl.history shows where the window starts; slotctl.changes() may reach further."));
+}
+
 static void
 make_query(ChangeScan *scan)
 {
@@ -77,8 +97,11 @@ make_query(ChangeScan *scan)
 	/* What a former name means depends on the whole range being read. */
 	if (query->tables == NULL || table_choice_is_settled(query->tables))
 	{
+		XLogRecPtr	oldest = query->start;
+
 		change_conditions_apply(query, scan->conditions, scan->operands,
 								scan->node->ps.ps_ExprContext);
+		warn_if_before_window(scan, oldest);
 		change_conditions_narrow(query);
 	}
 	scan->has_query = true;

@@ -25,8 +25,9 @@
 #include "compat_rows.h"
 #include "constraint_check.h"
 
-/* Holds the number of rows that broke a NOT VALID foreign key beforehand. */
+/* Holds the rows that broke a NOT VALID foreign key beforehand. */
 #define ORPHANS_SETTING "slotctl_undo.orphans_%u"
+#define ORPHAN_ID "concat(c.tableoid, c.ctid)"
 
 static HeapTuple
 copy_row(int cache, Oid oid)
@@ -217,7 +218,7 @@ duplicates_query(HeapTuple tuple)
 
 /*
  * SQL that must run before any row is written, or NULL.  Rows that a NOT VALID
- * foreign key never held for are counted, so as not to blame the undo for them.
+ * foreign key never held for are noted, so as not to blame the undo for them.
  */
 char *
 constraint_check_preparation(Oid constraint, ConstraintSide side)
@@ -226,7 +227,7 @@ constraint_check_preparation(Oid constraint, ConstraintSide side)
 
 	if (side != SIDE_REFERENCED || constraint_form(tuple)->convalidated)
 		return NULL;
-	return psprintf("SELECT set_config('" ORPHANS_SETTING "', count(*)::text, true) AS orphans %s;",
+	return psprintf("SELECT set_config('" ORPHANS_SETTING "', ARRAY(SELECT " ORPHAN_ID " %s)::text, true) <> '' AS noted;",
 					constraint_form(tuple)->oid, orphans_clause(tuple, false));
 }
 
@@ -255,7 +256,7 @@ constraint_check(Oid constraint, ConstraintSide side)
 	if (side == SIDE_REFERENCING || form->convalidated)
 		check->query = psprintf("SELECT %s", orphans_clause(tuple, side == SIDE_REFERENCING));
 	else
-		check->query = psprintf("SELECT %s HAVING count(*) > current_setting('" ORPHANS_SETTING "')::bigint",
+		check->query = psprintf("SELECT " ORPHAN_ID " %s EXCEPT SELECT unnest(current_setting('" ORPHANS_SETTING "')::text[])",
 								orphans_clause(tuple, false), constraint);
 	check->sqlstate = ERRCODE_FOREIGN_KEY_VIOLATION;
 	check->detail = psprintf("A row would be left with no matching row in table %s.",

@@ -228,6 +228,12 @@ undo_change(Flashback *flashback)
 	ErrorContextCallback callback = {error_context_stack, describe_change, flashback};
 	uint64		nrows;
 
+	if (statement_replaces_row(flashback->statement))
+	{
+		require_privilege(flashback->statement->table, ACL_DELETE, "DELETE");
+		require_privilege(flashback->statement->table, ACL_INSERT, "INSERT");
+	}
+
 	error_context_stack = &callback;
 	nrows = run_statement(flashback, flashback->statement);
 	error_context_stack = callback.previous;

@@ -27,6 +27,8 @@ typedef struct PackedValue
 	int16		column;
 	bool		is_match;
 	Oid			type;
+	int32		typmod;
+	TypePrint	print;
 	int32		length;			/* -1 for null */
 } PackedValue;
 
@@ -40,7 +42,7 @@ statement_create(StatementKind kind, const TableShape *table)
 	statement->table = table;
 	statement->match = palloc0(2 * table->ncolumns * sizeof(ValueText *));
 	statement->assign = statement->match + table->ncolumns;
-	statement->matches_all = false;
+	statement->matches_all = statement->address_only = false;
 	statement->address = (RowAddress)
 	{
 		InvalidOid
@@ -146,6 +148,18 @@ is_zero(const ValueText *value)
 		(value->length == 2 && memcmp(value->data, "-0", 2) == 0);
 }
 
+/* A cast to text can be any code of the type's owner; format() uses none. */
+static void
+write_output_condition(StringInfo out, const Column *column, const ValueText *value,
+					   StatementParameters *parameters)
+{
+	if (value->length == 0)
+		appendStringInfo(out, "%s IS NOT NULL AND ", column->sql_name);
+	appendStringInfo(out, "pg_catalog.format('%%s', %s) = pg_catalog.format('%%s', ", column->sql_name);
+	write_value(out, column, value, parameters);
+	appendStringInfo(out, "::%s)%s", column->sql_type, column->loose_collation ? " COLLATE \"C\"" : "");
+}
+
 /* Write a condition that holds for this value and for no other. */
 static void
 write_exact_condition(StringInfo out, const Column *column, const ValueText *value,
@@ -153,17 +167,25 @@ write_exact_condition(StringInfo out, const Column *column, const ValueText *val
 {
 	Comparison	comparison = column->comparison;
 
-	write_name(out, column);
 	if (value->data == NULL)
 	{
 		/* IS NULL also holds for a composite whose fields all are. */
-		appendStringInfoString(out, column->type.is_composite ? "::text IS NULL" : " IS NULL");
+		write_name(out, column);
+		appendStringInfoString(out, column->type.is_composite ?
+							   " IS NOT DISTINCT FROM NULL" : " IS NULL");
 		return;
 	}
 
 	if (comparison == COMPARE_FLOAT)
 		comparison = is_zero(value) ? COMPARE_TEXT : COMPARE_EQUAL;
 
+	if (comparison == COMPARE_OUTPUT)
+	{
+		write_output_condition(out, column, value, parameters);
+		return;
+	}
+
+	write_name(out, column);
 	if (comparison == COMPARE_EQUAL)
 	{
 		append_constant(out, " = ");
@@ -172,15 +194,13 @@ write_exact_condition(StringInfo out, const Column *column, const ValueText *val
 	}
 
 	append_constant(out, "::text = ");
-	if (comparison == COMPARE_TEXT && parameters == NULL)
+	if (parameters == NULL)
 		literal_write(out, value->data, value->length);
 	else
 	{
 		write_value(out, column, value, parameters);
-		appendStringInfo(out, "::%s::text", column->sql_type);
+		append_constant(out, "::text");
 	}
-	if (column->loose_collation)
-		append_constant(out, " COLLATE \"C\"");
 }
 
 /* Write a condition on a column of the key that its index can serve. */
@@ -214,6 +234,17 @@ matches_key(const Statement *statement)
 			return false;
 	}
 	return table->has_key;
+}
+
+/*
+ * Might the statement take another row for its own, if that has changed since?
+ * It is so where there is no key, and some values are not known.
+ */
+bool
+statement_is_vague(const Statement *statement)
+{
+	return OidIsValid(statement->address.file_number) && !statement->matches_all &&
+		!matches_key(statement);
 }
 
 /* Write the conditions on the matched columns, after any written already. */
@@ -282,6 +313,15 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 	}
 
 	append_constant(out, " WHERE ctid = ");
+	if (statement->address_only)
+	{
+		if (has_address)
+			write_address_lookup(out, statement, parameters);
+		else
+			append_constant(out, "NULL");
+		return;
+	}
+
 	if (has_address)
 	{
 		append_constant(out, "coalesce(");
@@ -420,6 +460,13 @@ settable_column(const Statement *statement)
 	return result;
 }
 
+/* Is this an update that is written as a DELETE and an INSERT? */
+bool
+statement_replaces_row(const Statement *statement)
+{
+	return statement->kind == STATEMENT_UPDATE && settable_column(statement) == NULL;
+}
+
 static void
 write_update(StringInfo out, const Statement *statement, StatementParameters *parameters)
 {
@@ -489,6 +536,8 @@ pack_values(StringInfo out, const TableShape *table, const ValueText **values, b
 		packed.column = i;
 		packed.is_match = is_match;
 		packed.type = table->columns[i].type.oid;
+		packed.typmod = table->columns[i].typmod;
+		packed.print = table->columns[i].print;
 		packed.length = values[i]->data != NULL ? values[i]->length : -1;
 		append_bytes(out, &packed, sizeof(packed));
 		if (packed.length > 0)
@@ -502,9 +551,46 @@ statement_pack(StringInfo out, const Statement *statement)
 {
 	appendStringInfoCharMacro(out, statement->kind);
 	appendStringInfoCharMacro(out, statement->matches_all);
+	pq_sendint16(out, statement->table->ncolumns);
 	append_bytes(out, &statement->address, sizeof(RowAddress));
 	pack_values(out, statement->table, statement->match, true);
 	pack_values(out, statement->table, statement->assign, false);
+}
+
+/* Would the column take the value unrounded, and for what it meant? */
+static bool
+still_fits(const PackedValue *packed, const Column *column)
+{
+	Oid			type = column->type.oid;
+	TypePrint	print = column->print;
+
+	if (print.newest_label != packed->print.newest_label)
+		print = type_print(type, packed->print.newest_label);
+	if (print.hash != packed->print.hash)
+		return false;
+
+	if (packed->type != type)
+		return column->typmod < 0 && IsBinaryCoercible(packed->type, type);
+	if (column->typmod < 0 || column->typmod == packed->typmod)
+		return true;
+
+	/* A longer limit will do.  A numeric's scale is in the low half. */
+	return packed->typmod >= 0 && column->typmod > packed->typmod &&
+		(type == VARCHAROID || type == VARBITOID ||
+		 (type == NUMERICOID && (uint16) column->typmod == (uint16) packed->typmod));
+}
+
+/* A row must not be deleted if a column added since has been given a value. */
+static void
+match_added_columns(Statement *statement, int ncolumns_then)
+{
+	for (int i = ncolumns_then; i < statement->table->ncolumns; i++)
+	{
+		const Column *column = &statement->table->columns[i];
+
+		if (statement->kind == STATEMENT_DELETE && is_insertable(column))
+			statement->match[i] = &column->missing;
+	}
 }
 
 /*
@@ -519,6 +605,7 @@ statement_unpack(StringInfo in, const TableShape *today)
 	bool		lost_match = false;
 
 	statement->matches_all = pq_getmsgbyte(in);
+	match_added_columns(statement, pq_getmsgint(in, 2));
 	pq_copymsgbytes(in, (char *) &statement->address, sizeof(RowAddress));
 
 	while (in->cursor < in->len)
@@ -540,12 +627,11 @@ statement_unpack(StringInfo in, const TableShape *today)
 
 		if (column->is_dropped)
 			lost_match |= packed.is_match;
-		else if (packed.type != column->type.oid &&
-				 !IsBinaryCoercible(packed.type, column->type.oid))
+		else if (!still_fits(&packed, column))
 			ereport(ERROR,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot undo changes to table %s", today->sql_name),
-					errdetail("Column %s has been given another type since.", column->sql_name),
+					errdetail("The type of column %s has been changed since.", column->sql_name),
 					errhint("slotctl.changes() shows the old values."));
 		else if (packed.is_match)
 			statement->match[packed.column] = value;

@@ -26,6 +26,7 @@ typedef struct Statement
 	const ValueText **assign;	/* the values that it is to get */
 	bool		matches_all;	/* is one matching row as good as another? */
 	RowAddress	address;		/* where to look first if there is no key */
+	bool		address_only;	/* and nowhere else? */
 } Statement;
 
 /* Receives the values of a statement that is written with $1, $2, ... */
@@ -41,6 +42,8 @@ typedef struct StatementParameters
 extern Statement *statement_create(StatementKind kind, const TableShape *table);
 extern void statement_write(StringInfo out, const Statement *statement,
 							StatementParameters *parameters);
+extern bool statement_replaces_row(const Statement *statement);
+extern bool statement_is_vague(const Statement *statement);
 extern void literal_write(StringInfo out, const char *data, int length);
 
 extern void statement_pack(StringInfo out, const Statement *statement);

@@ -39,8 +39,8 @@ on_relation_change(Datum argument, Oid relid)
 }
 
 /*
- * Renaming a schema or a type invalidates none of the tables that depend on
- * the name.
+ * Renaming a schema, or changing a type, its labels or its fields, invalidates
+ * none of the tables that depend on it.
  */
 static void
 on_name_change(Datum argument, int cache, uint32 hash)
@@ -93,6 +93,8 @@ table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
 	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
 	CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(ENUMOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(ATTNUM, on_name_change, (Datum) 0);
 }
 
 static void

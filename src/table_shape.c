@@ -3,8 +3,8 @@
  *	  What must be known of a table to print its rows and write SQL for them.
  *
  * This serves a table as it was, under a historic snapshot, and as it is
- * today.  Either way the search path must be empty, so that names of types
- * come out qualified.
+ * today.  Either way the settings for writing must be fixed, so that names of
+ * types come out qualified and values in their fixed forms.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -29,7 +30,6 @@ choose_comparison(Oid type, int32 typmod)
 	{
 		case BITOID:
 		case BOOLOID:
-		case BPCHAROID:
 		case BYTEAOID:
 		case CIDROID:
 		case DATEOID:
@@ -52,6 +52,9 @@ choose_comparison(Oid type, int32 typmod)
 		case FLOAT4OID:
 		case FLOAT8OID:
 			return COMPARE_FLOAT;
+		case BPCHAROID:
+			/* With no fixed length, trailing spaces are part of the value. */
+			return typmod >= 0 ? COMPARE_EQUAL : COMPARE_OUTPUT;
 		case NUMERICOID:
 			/* With no fixed scale, 1.0 and 1.00 are two values. */
 			return typmod >= 0 ? COMPARE_EQUAL : COMPARE_TEXT;
@@ -60,7 +63,7 @@ choose_comparison(Oid type, int32 typmod)
 		case XMLOID:
 			return COMPARE_TEXT;
 		default:
-			return COMPARE_CAST;
+			return COMPARE_OUTPUT;
 	}
 }
 
@@ -84,14 +87,27 @@ describe_column(Column *column, Form_pg_attribute attribute)
 	column->sql_name_length = strlen(column->sql_name);
 
 	value_type_init(&column->type, type);
+	column->typmod = typmod;
+	column->print = type_print(type, OID_MAX);
 	column->sql_type = format_type_with_typemod(type, -1);
 
 	if (column->loose_collation)
-		column->comparison = COMPARE_CAST;
+		column->comparison = COMPARE_OUTPUT;
 	else if (type_is_enum(attribute->atttypid))
 		column->comparison = COMPARE_EQUAL;
 	else
 		column->comparison = choose_comparison(type, typmod);
+}
+
+static void
+describe_missing_value(Column *column, TupleDesc descriptor, AttrNumber attnum)
+{
+	bool		isnull;
+	Datum		value = getmissingattr(descriptor, attnum, &isnull);
+
+	if (!isnull)
+		column->missing = value_text(&column->type,
+									 datumCopy(value, column->type.by_value, column->type.length));
 }
 
 /* The type's equality operator as SQL spells it, or NULL if it has none. */
@@ -204,7 +220,10 @@ table_shape(Relation relation)
 		if (attribute->attisdropped)
 			shape->columns[i].is_dropped = true;
 		else
+		{
 			describe_column(&shape->columns[i], attribute);
+			describe_missing_value(&shape->columns[i], descriptor, i + 1);
+		}
 	}
 
 	choose_key(shape, relation);

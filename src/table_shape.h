@@ -7,6 +7,7 @@
 
 #include "utils/relcache.h"
 
+#include "type_print.h"
 #include "value_text.h"
 
 /* How SQL can tell that a column holds this very value, not just an equal one. */
@@ -15,7 +16,7 @@ typedef enum Comparison
 	COMPARE_EQUAL,				/* c = 'value' */
 	COMPARE_FLOAT,				/* the same, but zero has a sign */
 	COMPARE_TEXT,				/* c::text = 'value' */
-	COMPARE_CAST				/* c::text = 'value'::type::text */
+	COMPARE_OUTPUT				/* the output function gives the same text */
 } Comparison;
 
 typedef struct Column
@@ -33,6 +34,9 @@ typedef struct Column
 	int			sql_name_length;
 	ValueType	type;
 	const char *sql_type;		/* the name of type.oid */
+	int32		typmod;
+	TypePrint	print;
+	ValueText	missing;		/* its value in rows older than the column */
 	Comparison	comparison;
 	const char *key_operator;	/* the equality that the key's index serves */
 } Column;

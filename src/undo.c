@@ -10,9 +10,12 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -20,6 +23,7 @@
 #include "row_stack.h"
 #include "table_ddl.h"
 #include "undo.h"
+#include "wal.h"
 
 /* How many obstacles a refusal names. */
 #define MAX_NAMED 10
@@ -31,6 +35,10 @@ typedef struct TableEntry
 	const char *name;			/* at its first change */
 	bool		was_created;
 	bool		was_dropped;
+	Oid			file_number;	/* at its last chosen change */
+	XLogRecPtr	first_commit;	/* of a chosen change */
+	int64		nchosen;
+	int64		nsince;			/* all changes from then to now, once counted */
 	int64		nobstacles;		/* changes that cannot be undone */
 	List	   *obstacles;		/* descriptions of the first few */
 	UndoTable	table;			/* has a shape only if the undo writes to it */
@@ -41,6 +49,8 @@ struct Undo
 	MemoryContext context;
 	MemoryContext row_context;
 	int			settings_level;
+	ChangeQuery query;
+	bool		has_counted;
 	HTAB	   *entries;
 	List	   *seen;			/* the entries in the order of the range */
 	List	   *tables;
@@ -171,6 +181,9 @@ read_range(Undo *undo, const ChangeQuery *query)
 			entry->table.inserts |= row->op == OP_DELETE;
 			entry->table.updates |= row->op == OP_UPDATE;
 			entry->table.deletes |= row->op == OP_INSERT;
+			entry->file_number = row->file_number;
+			if (entry->nchosen++ == 0)
+				entry->first_commit = row->commit_lsn;
 			row_stack_push(undo->stack, bytes.data, bytes.len);
 		}
 	}
@@ -216,9 +229,52 @@ refuse_obstacles(const Undo *undo)
 				errhint("Leave these out with a shorter range, or with the arguments tables and xids."));
 }
 
+/* Can a row leave this table for a partition whose changes are not in WAL? */
+static bool
+has_unlogged_sibling(Relation relation)
+{
+	List	   *ancestors;
+	ListCell   *cell;
+
+	ancestors = relation->rd_rel->relispartition ?
+		get_partition_ancestors(RelationGetRelid(relation)) : NIL;
+	if (ancestors == NIL)
+		return false;
+
+	foreach(cell, find_all_inheritors(llast_oid(ancestors), NoLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE ||
+			(get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
+			 get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_UNLOGGED))
+			return true;
+	}
+	return false;
+}
+
+/* Warn of what may make the result wrong, but as often does not. */
+static void
+warn_of_doubts(const TableEntry *entry, Relation relation)
+{
+	const TableShape *shape = entry->table.shape;
+
+	if (shape->file_number != entry->file_number)
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("table %s has been rewritten or truncated since the range", shape->sql_name),
+				errdetail("Old values are restored as they were, without any conversion made since."));
+
+	if (entry->table.inserts && has_unlogged_sibling(relation))
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("partition %s belongs to a table with unlogged or foreign partitions",
+					   shape->sql_name),
+				errdetail("A row that an update moved to one of those is restored, and also stays there."));
+}
+
 static void
 describe_tables(Undo *undo, LOCKMODE lock)
 {
+	int			level = push_writing_settings();
 	ListCell   *cell;
 
 	foreach(cell, undo->seen)
@@ -237,9 +293,11 @@ describe_tables(Undo *undo, LOCKMODE lock)
 					errdetail("The table has been dropped since."),
 					errhint("slotctl.changes() shows the old values."));
 		entry->table.shape = table_shape(relation);
+		warn_of_doubts(entry, relation);
 		table_close(relation, NoLock);
 		undo->tables = lappend(undo->tables, &entry->table);
 	}
+	AtEOXact_GUC(true, level);
 }
 
 /*
@@ -274,8 +332,9 @@ undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 
 	read_range(undo, &query);
 	refuse_obstacles(undo);
-	undo->settings_level = fix_reading_settings();
 	describe_tables(undo, lock);
+	undo->query = query;
+	undo->settings_level = push_reading_settings();
 	return undo;
 }
 
@@ -297,6 +356,43 @@ note_updated_columns(Undo *undo, UndoTable *table, const Statement *statement)
 			table->updated = bms_add_member(table->updated, i + 1);
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+/* Count all changes to each table from its first chosen one until now. */
+static void
+count_changes_since(Undo *undo)
+{
+	ChangeQuery query;
+	RangeReader *reader;
+	StringInfoData bytes;
+
+	change_query_init(&query);
+	query.start = undo->query.start;
+	query.end = wal_now();
+	query.tables = undo->query.tables;
+	query.columns = 0;
+	query.ops &= ~OP_BIT(OP_DDL);
+
+	reader = change_query_open(&query);
+	while (range_next(reader, &bytes))
+	{
+		const ChangeRow *row = (ChangeRow *) bytes.data;
+		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
+
+		if (entry != NULL && row->commit_lsn >= entry->first_commit)
+			entry->nsince++;
+	}
+	range_close(reader);
+	undo->has_counted = true;
+}
+
+/* If so, a row can have moved only because this undo has moved it. */
+static bool
+undoes_all_since(Undo *undo, const TableEntry *entry)
+{
+	if (!undo->has_counted)
+		count_changes_since(undo);
+	return entry->nsince == entry->nchosen;
 }
 
 /*
@@ -326,6 +422,7 @@ undo_next(Undo *undo, const ChangeRow **change)
 
 		MemoryContextSwitchTo(undo->row_context);
 		statement = statement_unpack(&packed, entry->table.shape);
+		statement->address_only = statement_is_vague(statement) && !undoes_all_since(undo, entry);
 		if (statement->kind == STATEMENT_UPDATE)
 			note_updated_columns(undo, &entry->table, statement);
 		*change = row;

@@ -49,19 +49,29 @@ fix_writing_settings(void)
 		SetConfigOption(setting->name, setting->value, PGC_USERSET, PGC_S_SESSION);
 }
 
-/*
- * Put reading_settings in force until AtEOXact_GUC() is given the level that
- * is returned.
- */
-int
-fix_reading_settings(void)
+static int
+push_settings(const FixedSetting *settings)
 {
 	int			level = NewGUCNestLevel();
 
-	for (const FixedSetting *setting = reading_settings; setting->name; setting++)
+	for (const FixedSetting *setting = settings; setting->name; setting++)
 		(void) set_config_option(setting->name, setting->value, PGC_USERSET,
 								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	return level;
+}
+
+/* The same, until AtEOXact_GUC() is given the level that is returned. */
+int
+push_writing_settings(void)
+{
+	return push_settings(writing_settings);
+}
+
+/* Likewise for reading_settings. */
+int
+push_reading_settings(void)
+{
+	return push_settings(reading_settings);
 }
 
 /* Describe a type, in the current memory context. */

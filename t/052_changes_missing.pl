@@ -22,6 +22,8 @@ $session->query(
 	 ALTER TABLE whole REPLICA IDENTITY FULL;
 	 INSERT INTO keyed SELECT g, 'old', repeat('x', 9000) FROM generate_series(1, 20) g;
 	 INSERT INTO keyless VALUES ('old', repeat('x', 9000)), ('old', repeat('y', 9000));
+	 CREATE TABLE twins (LIKE keyless INCLUDING ALL);
+	 INSERT INTO twins VALUES ('one', repeat('x', 9000)), ('two', repeat('y', 9000));
 	 INSERT INTO whole VALUES (1, 'old');");
 $session->query(
 	'CREATE TABLE filler (); DROP TABLE filler; SELECT pg_switch_wal(); CHECKPOINT'
@@ -76,5 +78,14 @@ fails_with(
 	'55000',
 	qr/update on table public.keyed has no old value for a.*There are 13 more/s,
 	"$_() refuses, naming the changes") for qw(undo flashback);
+
+# Only the long value, which is not in the WAL, tells these rows apart.
+$session->query("UPDATE twins SET a = 'one' WHERE a = 'one'");
+$start = mark($node);
+$session->query("UPDATE twins SET a = 'two' WHERE a = 'one'");
+my $stop = now_lsn($node);
+$session->query("UPDATE twins SET a = 'three' WHERE body LIKE 'x%'");
+fails_with($node, "SELECT slotctl.flashback('$start', '$stop')",
+	'55000', qr/conflict/, 'a look-alike is not taken for a row that has changed');
 
 done_testing();

@@ -30,6 +30,8 @@ for my $identities (['FULL'], ['DEFAULT'], [qw(FULL DEFAULT NOTHING)])
 	my $count =
 	  $session->query("SELECT count(*) FROM slotctl.changes($range)");
 
+	my $script = $session->query("SELECT slotctl.undo($range)");
+
 	cmp_ok($count, '>', 100, "@$identities: the workload changed rows");
 	is($session->query("SELECT slotctl.flashback($range)"),
 		$count, 'flashback() undoes each change');
@@ -48,7 +50,6 @@ for my $identities (['FULL'], ['DEFAULT'], [qw(FULL DEFAULT NOTHING)])
 		$before,
 		'undo_sql gives the start state');
 
-	my $script = $session->query("SELECT slotctl.undo($range)");
 	is($session->query("$other_settings $script RESET ALL; $checksums"),
 		$before, 'and so does the script');
 }
