@@ -86,7 +86,7 @@ my %routes = (
 	directly => sub { ($_[1], "SELECT * FROM $_[0]") },
 	'after SET ROLE' =>
 	  sub { ('consumer', "SET ROLE $_[1]; SELECT * FROM $_[0]") },
-	'from a cursor planned with more rights' => sub {
+	'in a statement prepared with more rights' => sub {
 		(   'consumer',
 			"RESET ROLE; DEALLOCATE ALL; PREPARE p AS SELECT * FROM $_[0];
 			 SET ROLE $_[1]; EXECUTE p");

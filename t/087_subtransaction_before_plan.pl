@@ -25,8 +25,8 @@ $sessions[2]->query('INSERT INTO altered VALUES (3, 4); COMMIT');
 my $expected = "table public.t: INSERT: id[integer]:2\n"
   . 'table public.altered: INSERT: id[integer]:3 n[integer]:4';
 
-is( sql(
-		$node, "SELECT data FROM slotctl.decode('$start') WHERE data ~ '^table'"),
+is( sql($node,
+		"SELECT data FROM slotctl.decode('$start') WHERE data ~ '^table'"),
 	$expected,
 	'a range');
 sql($node, "SELECT slotctl.create_slot('s', 'test_decoding', '$start')");

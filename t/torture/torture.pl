@@ -68,7 +68,8 @@ sub audit
 		'history is ready',
 		sub {
 			$writers->run(3);
-			sql($pair->primary, 'SELECT state FROM slotctl.history') eq 'ready';
+			sql($pair->primary, 'SELECT state FROM slotctl.history') eq
+			  'ready';
 		});
 	call_standby() if $decodes_in_recovery;
 	for my $node ($pair->nodes)

@@ -124,32 +124,33 @@ sub call
 
 	$self->reconnect if $error eq 'lost';
 	$error ||= '55000' if $way eq 'peek_changes' and $messages =~ /WARNING/;
-	if ($way =~ /_slot$/)
+	my $context = $node->name . ": $sql\n$messages";
+
+	if ($error ne '')
 	{
 		# A call that was cut short may or may not have placed the slot.
-		$self->{parked} = $range if $error eq '';
-		delete $self->{parked} if $error =~ /^(?:lost|57014)$/;
-		return count("exact answers: $way")
-		  if $error eq '' and ($opt{excuses} or $self->read_parked);
-		return if $error eq '';
+		delete $self->{parked}
+		  if $way =~ /_slot$/ and $error =~ /^(?:lost|57014)$/;
+		return count("calls ended by a fault: $error")
+		  if $opt{excuses} and $error =~ $opt{excuses};
+		return _judge_refusal($session, $range, $oldest, $error, $context);
 	}
-	elsif ($error eq '')
+	if ($way =~ /_slot$/)
 	{
-		my @got =
-		  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
-
-		$due -= $self->_clip_to_window($session, $range, @got)
-		  if $way eq 'change_log';
-		return
-			 $self->_compare("$sql\n$messages", $range, $due, @got)
-		  && count("exact answers: $way")
-		  && ($node == $self->{pair}->primary
-			|| count('exact answers on a standby'));
+		# During a fault the server may be gone; the slot is read afterwards.
+		$self->{parked} = $range;
+		$self->read_parked unless $opt{excuses};
+		return count("slots placed: $way");
 	}
-	return count("calls ended by a fault: $error")
-	  if $opt{excuses} and $error =~ $opt{excuses};
-	return _judge_refusal($session, $range, $oldest, $error,
-		$node->name . ": $sql\n$messages");
+
+	my @got =
+	  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
+
+	$due -= $self->_clip_to_window($session, $range, @got)
+	  if $way eq 'change_log';
+	return unless $self->_compare($context, $range, $due, @got);
+	count('exact answers on a standby') if $node != $self->{pair}->primary;
+	return count("exact answers: $way");
 }
 
 # change_log shows the window only.  Moves the start past the commits before the

@@ -10,7 +10,6 @@ use warnings FATAL => 'all';
 
 use Carp qw(croak);
 use File::Temp;
-use POSIX qw(WNOHANG);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use SlotCtl::Wal      qw(lsn_number);
