@@ -39,6 +39,23 @@ SELECT slotctl.flashback(:'start', xids => ARRAY[:'inserter'::xid]);
 SELECT slotctl.flashback(:'start');
 DROP TABLE t;
 
+-- Another row has taken the key, by an insert or by an update.
+CREATE TABLE t (id int PRIMARY KEY, owner text, balance int);
+SELECT slotctl.mark() AS start \gset
+INSERT INTO t SELECT g, 'ada', 100 FROM generate_series(1, 100) g;
+UPDATE t SET balance = 0 WHERE id = 1 RETURNING xmin AS first \gset
+UPDATE t SET balance = 0 WHERE id = 2 RETURNING xmin AS second \gset
+UPDATE t SET balance = 0 WHERE id = 3 RETURNING xmin AS third \gset
+DELETE FROM t WHERE id < 3;
+INSERT INTO t VALUES (1, 'bob', 0);
+UPDATE t SET id = 2, balance = 0 WHERE id = 100;
+UPDATE t SET owner = 'Ada' WHERE id = 3;
+SELECT slotctl.flashback(:'start', xids => ARRAY[:'first'::xid]);
+SELECT slotctl.flashback(:'start', xids => ARRAY[:'second'::xid]);
+SELECT slotctl.flashback(:'start', xids => ARRAY[:'third'::xid]);
+SELECT * FROM t WHERE id <= 3 ORDER BY id;
+DROP TABLE t;
+
 -- Values are compared with no cast, and with their trailing spaces.
 CREATE FUNCTION same(address) RETURNS text LANGUAGE sql AS $$ SELECT 'same' $$;
 CREATE CAST (address AS text) WITH FUNCTION same;

@@ -150,6 +150,8 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 	else if (wants_column(CHANGE_NEW_ROW))
 		row_change_complete_new(row);
 
+	current.new_key = query.for_undo && query.nxids >= 0 && op == OP_UPDATE ?
+		row_change_key_hash(row) : 0;
 	current.file_number = table->shape->file_number;
 	begin_row(&writer, op, change->lsn, table->relid,
 			  table->shape->schema_name, table->shape->table_name);
@@ -159,6 +161,21 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 	write_statement(&writer, CHANGE_UNDO_SQL, undo);
 	if (wants_column(CHANGE_NOTE) && !(query.for_undo && undo != NULL))
 		write_text(&writer, CHANGE_NOTE, row_change_note(row));
+	range_end_row();
+}
+
+/* Tell an undo that a transaction which stays gave a row a key. */
+static void
+send_taken_key(ChangeOp op, CachedTable *table, Relation relation, ReorderBufferChange *change)
+{
+	RowWriter	writer;
+
+	row_change_load(table->row, relation, change);
+	if (!row_change_takes_key(table->row))
+		return;
+
+	current.new_key = row_change_key_hash(table->row);
+	begin_row(&writer, op, change->lsn, table->relid, NULL, NULL);
 	range_end_row();
 }
 
@@ -239,6 +256,8 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *transaction,
 	table = table_cache_get(relation);
 	if (table->is_wanted && wants_op(op))
 		send_row_change(op, table, relation, change);
+	else if (table->is_wanted && query.for_undo)
+		send_taken_key(op, table, relation, change);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(change_context);

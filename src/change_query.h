@@ -68,7 +68,9 @@ typedef struct ChangeQuery
 	/*
 	 * For an undo, undo_sql is a packed statement; a note is made only where
 	 * that is null; and xids do not apply to TRUNCATE and DDL, which can
-	 * stand in the way whoever did them.
+	 * stand in the way whoever did them.  With xids, updates have new_key,
+	 * and so do rows, with no other columns, for the keys that others gave
+	 * out.
 	 */
 	bool		for_undo;
 } ChangeQuery;
@@ -80,6 +82,7 @@ typedef struct ChangeRow
 	XLogRecPtr	lsn;
 	TimestampTz commit_time;
 	int64		number;
+	uint64		new_key;		/* a hash of it, or 0; see for_undo */
 	TransactionId xid;
 	Oid			relid;
 	Oid			file_number;	/* the table's, if a row changed */

@@ -280,8 +280,13 @@ is_unwanted(const OpenTransaction *transaction, XLogReaderState *record, ChangeO
 
 	XLogRecGetBlockTag(record, 0, &locator, NULL, NULL);
 	kind = locator_database(locator) == MyDatabaseId ? file_kind(locator) : FILE_OTHER;
-	return kind == FILE_UNWANTED ||
-		(kind == FILE_WANTED && (!transaction->is_wanted || (query->ops & OP_BIT(op)) == 0));
+	if (kind != FILE_WANTED)
+		return kind == FILE_UNWANTED;
+
+	/* An undo has to know which keys other transactions gave out. */
+	if (!transaction->is_wanted && (!query->for_undo || op == OP_DELETE))
+		return true;
+	return (query->ops & OP_BIT(op)) == 0;
 }
 
 static void

@@ -12,6 +12,7 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "common/hashfn.h"
 #include "utils/datum.h"
 #include "utils/rel.h"
 
@@ -307,6 +308,40 @@ row_change_undo(RowChange *row)
 {
 	row_change_complete(row);
 	return transition(row, &row->after, &row->before, true);
+}
+
+/* Does the record show that the row got a key that it did not have? */
+bool
+row_change_takes_key(const RowChange *row)
+{
+	for (int i = 0; row->after.exists && i < row->table->ncolumns; i++)
+	{
+		if (row->table->columns[i].in_key && !row->unchanged[i] &&
+			(!row->before.exists || row->before.known[i]))
+			return true;
+	}
+	return false;
+}
+
+/* A hash of the table and the new row's key; 0 if that is not known. */
+uint64
+row_change_key_hash(RowChange *row)
+{
+	uint64		hash = row->table->relid;
+
+	if (!knows_key(row->table, &row->after))
+		return 0;
+
+	for (int i = 0; i < row->table->ncolumns; i++)
+	{
+		if (row->table->columns[i].in_key)
+		{
+			const ValueText *value = text_of(row, &row->after, i);
+
+			hash = hash_bytes_extended((const unsigned char *) value->data, value->length, hash);
+		}
+	}
+	return hash;
 }
 
 /* Append a sentence that names the columns that "known" lacks, if any. */

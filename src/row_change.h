@@ -38,6 +38,8 @@ extern void row_change_complete_new(RowChange *row);
 
 extern Statement *row_change_redo(RowChange *row);
 extern Statement *row_change_undo(RowChange *row);
+extern bool row_change_takes_key(const RowChange *row);
+extern uint64 row_change_key_hash(RowChange *row);
 extern char *row_change_note(const RowChange *row);
 
 #endif							/* SLOTCTL_ROW_CHANGE_H */

@@ -13,6 +13,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "lib/bloomfilter.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
@@ -27,6 +28,9 @@
 
 /* How many obstacles a refusal names. */
 #define MAX_NAMED 10
+
+/* Sizes a Bloom filter; more only make it less selective. */
+#define EXPECTED_UPDATES 1000000
 
 /* A table that turned up in the range. */
 typedef struct TableEntry
@@ -51,6 +55,7 @@ struct Undo
 	int			settings_level;
 	ChangeQuery query;
 	bool		has_counted;
+	HTAB	   *taken_keys;		/* later than the change in hand */
 	HTAB	   *entries;
 	List	   *seen;			/* the entries in the order of the range */
 	List	   *tables;
@@ -156,38 +161,64 @@ report_unseen_xids(const ChangeQuery *query, const bool *seen)
 	}
 }
 
+/* Does the row only say that a transaction which stays gave a row a key? */
+static bool
+is_taken_key(const ChangeRow *row)
+{
+	return change_row_field(row, CHANGE_TABLE_NAME) == NULL;
+}
+
+static void
+take_row_change(Undo *undo, TableEntry *entry, const ChangeRow *row, int length)
+{
+	entry->table.inserts |= row->op == OP_DELETE;
+	entry->table.updates |= row->op == OP_UPDATE;
+	entry->table.deletes |= row->op == OP_INSERT;
+	entry->file_number = row->file_number;
+	if (entry->nchosen++ == 0)
+		entry->first_commit = row->commit_lsn;
+	row_stack_push(undo->stack, (const char *) row, length);
+}
+
+/*
+ * If a key passes to another row after an update, undoing the update would hit
+ * that row.  Keys that may be such go on the stack among the changes.
+ */
 static void
 read_range(Undo *undo, const ChangeQuery *query)
 {
 	RangeReader *reader = change_query_open(query);
 	bool	   *seen = palloc0(Max(query->nxids, 0) * sizeof(bool));
+	bloom_filter *updated_keys = bloom_create(EXPECTED_UPDATES, work_mem, 0);
 	StringInfoData bytes;
 
 	while (range_next(reader, &bytes))
 	{
 		const ChangeRow *row = (ChangeRow *) bytes.data;
-		TableEntry *entry = find_entry(undo, row);
+		unsigned char *key = (unsigned char *) &row->new_key;
 		int			listed = change_query_find_xid(query, row->xid);
 
 		if (listed >= 0)
 			seen[listed] = true;
 
-		if (row->op == OP_TRUNCATE || row->op == OP_DDL)
-			take_event(entry, row, change_query_has_xid(query, row->xid));
+		if (is_taken_key(row))
+		{
+			if (!bloom_lacks_element(updated_keys, key, sizeof(uint64)))
+				row_stack_push(undo->stack, bytes.data, bytes.len);
+		}
+		else if (row->op == OP_TRUNCATE || row->op == OP_DDL)
+			take_event(find_entry(undo, row), row, change_query_has_xid(query, row->xid));
 		else if (change_row_field(row, CHANGE_UNDO_SQL) == NULL)
-			add_obstacle(entry, row);
+			add_obstacle(find_entry(undo, row), row);
 		else
 		{
-			entry->table.inserts |= row->op == OP_DELETE;
-			entry->table.updates |= row->op == OP_UPDATE;
-			entry->table.deletes |= row->op == OP_INSERT;
-			entry->file_number = row->file_number;
-			if (entry->nchosen++ == 0)
-				entry->first_commit = row->commit_lsn;
-			row_stack_push(undo->stack, bytes.data, bytes.len);
+			if (row->new_key != 0)
+				bloom_add_element(updated_keys, key, sizeof(uint64));
+			take_row_change(undo, find_entry(undo, row), row, bytes.len);
 		}
 	}
 	range_close(reader);
+	bloom_free(updated_keys);
 	report_unseen_xids(query, seen);
 }
 
@@ -328,6 +359,9 @@ undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 											  ALLOCSET_DEFAULT_SIZES);
 	undo->entries = hash_create("pg_slotctl undo tables", 64, &control,
 								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	control.keysize = control.entrysize = sizeof(uint64);
+	undo->taken_keys = hash_create("pg_slotctl undo keys", 64, &control,
+								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	undo->stack = row_stack_create();
 
 	read_range(undo, &query);
@@ -413,14 +447,26 @@ undo_next(Undo *undo, const ChangeRow **change)
 		const ChangeRow *row = (ChangeRow *) bytes.data;
 		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
 		text	   *field = change_row_field(row, CHANGE_UNDO_SQL);
-		StringInfoData packed = {.data = VARDATA(field), .len = VARSIZE(field) - VARHDRSZ};
+		StringInfoData packed = {0};
 		Statement  *statement;
 
 		CHECK_FOR_INTERRUPTS();
-		if (is_transient(entry))
+		if (is_taken_key(row))
+			(void) hash_search(undo->taken_keys, &row->new_key, HASH_ENTER, NULL);
+		if (is_taken_key(row) || is_transient(entry))
 			continue;
 
+		if (row->new_key != 0 && hash_search(undo->taken_keys, &row->new_key, HASH_FIND, NULL))
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg(UNDO_CONFLICT_MESSAGE, entry->table.shape->sql_name),
+					errdetail("The key of the row that transaction %u updated at %X/%X has since passed to another row.",
+							  row->xid, LSN_FORMAT_ARGS(row->lsn)),
+					errhint(UNDO_CONFLICT_HINT));
+
 		MemoryContextSwitchTo(undo->row_context);
+		packed.data = VARDATA(field);
+		packed.len = VARSIZE(field) - VARHDRSZ;
 		statement = statement_unpack(&packed, entry->table.shape);
 		statement->address_only = statement_is_vague(statement) && !undoes_all_since(undo, entry);
 		if (statement->kind == STATEMENT_UPDATE)
@@ -437,6 +483,7 @@ undo_close(Undo *undo)
 {
 	AtEOXact_GUC(true, undo->settings_level);
 	row_stack_free(undo->stack);
+	hash_destroy(undo->taken_keys);
 	hash_destroy(undo->entries);
 	MemoryContextDelete(undo->row_context);
 }

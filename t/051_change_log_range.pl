@@ -55,9 +55,12 @@ for my $query (
 	cmp_ok($bytes, '<', $window / 3, 'out of a small part of the window');
 }
 
-warns_with($node, "$select $_ LIMIT 1",
-	'55000', qr/does not reach as far back/, "$_ is before the window")
-  for "commit_lsn >= '0/1'", "commit_time > '2001-01-01'";
+warns_with(
+	$node, "$select $_ LIMIT 1",
+	'55000',
+	qr/does not reach as far back/,
+	"$_ is before the window"
+) for "commit_lsn >= '0/1'", "commit_time > '2001-01-01'";
 is((attempt($node, "$select commit_lsn = '$lsn' LIMIT 1"))[1],
 	'', 'a bound within the window gives no warning');
 

@@ -86,6 +86,7 @@ $session->query("UPDATE twins SET a = 'two' WHERE a = 'one'");
 my $stop = now_lsn($node);
 $session->query("UPDATE twins SET a = 'three' WHERE body LIKE 'x%'");
 fails_with($node, "SELECT slotctl.flashback('$start', '$stop')",
-	'55000', qr/conflict/, 'a look-alike is not taken for a row that has changed');
+	'55000', qr/conflict/,
+	'a look-alike is not taken for a row that has changed');
 
 done_testing();
