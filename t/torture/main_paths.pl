@@ -64,7 +64,7 @@ is( $main->query(
 is($main->query("SELECT FROM slotctl.seek_slot('s', '$time'); $peek"),
 	1005, 'seek_slot');
 is( $main->query(
-		"SELECT slotctl.time_at('$start') > '$time', slotctl.lsn_at('$time') > '$start',
+		"SELECT slotctl.time_at(slotctl.lsn_at('$time')) > '$time', slotctl.lsn_at('$time') > '$start',
 			slotctl.consistent_point('$start') IS NOT NULL
 		 FROM slotctl.mark()"),
 	't|t|t',

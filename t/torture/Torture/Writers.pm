@@ -200,14 +200,17 @@ sub _write
 	}
 
 	my $table = pick(@tables);
-	my ($op, $sql) =
-	  rand() < 0.15 ? $self->_ddl($table) : $self->_dml($table);
+	my $is_ddl = rand() < 0.15 && !$writer->{open}{undid_ddl};
+	my ($op, $sql) = $is_ddl ? $self->_ddl($table) : $self->_dml($table);
 	my $output = _try($session, "SAVEPOINT s; $sql");
 
-	return _try($session, 'ROLLBACK TO s')
-	  if not defined $output
-	  or rand() < 0.1;
-	count('DDL statements') if $op eq 'ddl';
+	# The server cannot decode DDL that reuses the place of an undone catalog row.
+	if (not defined $output or rand() < 0.1)
+	{
+		$writer->{open}{undid_ddl} ||= $is_ddl;
+		return _try($session, 'ROLLBACK TO s');
+	}
+	count('DDL statements') if $is_ddl;
 	for (split /\n/, $output)
 	{
 		my ($old, $new) = map { parse_json($_) } split /\|/, $_, 2;
