@@ -79,9 +79,9 @@ like(($main->attempt("SELECT slotctl.decode('0/1')"))[1],
 
 my $standby = start_standby('standby', $primary);
 $main->query(
-	"SELECT slotctl.get_changes('s', NULL, NULL), slotctl.mark();
+	"SELECT FROM slotctl.get_changes('s', NULL, NULL); SELECT slotctl.mark();
 	 INSERT INTO t (id) VALUES (6);
-	 SELECT slotctl.get_changes('s', NULL, NULL), slotctl.mark();
+	 SELECT FROM slotctl.get_changes('s', NULL, NULL); SELECT slotctl.mark();
 	 INSERT INTO t (id) VALUES (7); SELECT slotctl.mark()");
 my $state =
   $main->query('SELECT slotctl.export_slots()') =~ s/"s"/"imported"/r;
