@@ -11,7 +11,6 @@
 
 #include "change_scan.h"
 #include "compat.h"
-#include "compat_rows.h"
 #include "wal.h"
 
 PG_FUNCTION_INFO_V1(slotctl_change_log_handler);

@@ -16,7 +16,6 @@
 
 #include "change_scan.h"
 #include "compat.h"
-#include "compat_rows.h"
 #include "rights.h"
 #include "window.h"
 

@@ -29,7 +29,6 @@
 
 #include "change_skip.h"
 #include "compat.h"
-#include "compat_rows.h"
 #include "table_version.h"
 #include "wal.h"
 

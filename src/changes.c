@@ -19,7 +19,6 @@
 
 #include "change_scan.h"
 #include "compat.h"
-#include "compat_rows.h"
 
 PG_FUNCTION_INFO_V1(slotctl_changes);
 PG_FUNCTION_INFO_V1(slotctl_changes_support);

@@ -13,11 +13,15 @@
 #include "access/hio.h"
 #include "access/transam.h"
 #include "access/xlog.h"
+#include "catalog/pg_index.h"
+#include "commands/explain.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "optimizer/pathnode.h"
 #include "replication/output_plugin.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
+#include "replication/snapbuild.h"
 #include "storage/ipc.h"
 #include "storage/shm_mq.h"
 #include "utils/guc.h"
@@ -26,6 +30,8 @@
 
 #if PG_VERSION_NUM >= 150000
 #include "access/xlogrecovery.h"
+#else
+#include "catalog/indexing.h"
 #endif
 
 #if PG_VERSION_NUM >= 160000
@@ -33,6 +39,11 @@
 #include "varatt.h"
 #else
 #include "utils/relfilenodemap.h"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
 #endif
 
 /* Can the server decode in recovery, and invalidate a slot that replay harms? */
@@ -141,6 +152,28 @@ typedef RelFileNode RelFileLocator;
 	((change)->data.tp.oldtuple ? &(change)->data.tp.oldtuple->tuple : NULL)
 #define change_new_tuple(change) \
 	((change)->data.tp.newtuple ? &(change)->data.tp.newtuple->tuple : NULL)
+#endif
+
+/*
+ * Catalogs, snapshots and the planner
+ */
+#if PG_VERSION_NUM < 150000
+#define index_nulls_not_distinct(index) false
+#else
+#define index_nulls_not_distinct(index) ((index)->indnullsnotdistinct)
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define SnapBuildGetOrBuildSnapshot(builder) \
+	SnapBuildGetOrBuildSnapshot(builder, InvalidTransactionId)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, path, clauses, private) \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, private)
+#elif PG_VERSION_NUM < 180000
+#define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, path, clauses, private) \
+	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, clauses, private)
 #endif
 
 /*

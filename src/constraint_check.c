@@ -22,7 +22,6 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "compat_rows.h"
 #include "constraint_check.h"
 
 /* Holds the rows that broke a NOT VALID foreign key beforehand. */

@@ -23,7 +23,6 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "compat_rows.h"
 #include "table_version.h"
 
 /* A catalog, and an index of it whose first column holds the OID sought. */
