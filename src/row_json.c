@@ -103,7 +103,7 @@ end_child(Container *container, JEntry kind)
  * Each of the following appends one child, and returns its kind.
  */
 
-static JEntry
+static inline JEntry
 write_string(StringInfo out, ValueText string)
 {
 	append_bytes(out, string.data, string.length);
@@ -115,6 +115,23 @@ write_numeric(StringInfo out, Numeric number)
 {
 	align_to_int(out);
 	append_bytes(out, number, VARSIZE(number));
+	return JENTRY_ISNUMERIC;
+}
+
+static JEntry
+write_text(StringInfo out, ValueType *type, Datum value)
+{
+	ValueRoom	room;
+
+	return write_string(out, value_text_in(type, value, &room));
+}
+
+static JEntry
+write_integer(StringInfo out, int64 value)
+{
+	align_to_int(out);
+	make_room(out, QUICK_FORM_SIZE);
+	out->len += quick_integer_numeric(out->data + out->len, value);
 	return JENTRY_ISNUMERIC;
 }
 
@@ -136,14 +153,37 @@ write_fraction(StringInfo out, ValueType *type, Datum value)
 	}
 
 	if (numeric_is_nan(number) || numeric_is_inf(number))
-		return write_string(out, value_text(type, value));
+		return write_text(out, type, value);
 	return write_numeric(out, number);
+}
+
+static JEntry
+write_decimal(StringInfo out, ValueType *type, Datum value)
+{
+	int			unaligned = out->len;
+	int			size;
+
+	align_to_int(out);
+	make_room(out, QUICK_FORM_SIZE);
+	size = quick_numeric_copy(out->data + out->len, value);
+	out->len = size > 0 ? out->len + size : unaligned;
+	return size > 0 ? JENTRY_ISNUMERIC : write_fraction(out, type, value);
 }
 
 static JEntry
 write_datetime(StringInfo out, Oid type, Datum value)
 {
 	char		buffer[MAXDATELEN + 1];
+	int			length = 0;
+
+	make_room(out, QUICK_FORM_SIZE);
+	if (type == TIMESTAMPOID)
+		length = quick_timestamp_text(out->data + out->len, DatumGetTimestamp(value), 'T');
+	else if (type == TIMESTAMPTZOID)
+		length = quick_zoned_json(out->data + out->len, DatumGetTimestampTz(value), session_timezone);
+	out->len += length;
+	if (length > 0)
+		return JENTRY_ISSTRING;
 
 	JsonEncodeDateTime(buffer, value, type, NULL);
 	return write_string(out, (ValueText) {buffer, strlen(buffer)});
@@ -180,8 +220,10 @@ write_jsonb(StringInfo out, Jsonb *jsonb)
  * can be dropped with no subtransaction.
  */
 static JEntry
-write_json(StringInfo out, ValueText document)
+write_json(StringInfo out, ValueType *type, Datum value)
 {
+	ValueRoom	room;
+	ValueText	document = value_text_in(type, value, &room);
 	MemoryContext context = CurrentMemoryContext;
 	char	   *source = pnstrdup(document.data, document.length);
 	Jsonb	   *volatile jsonb = NULL;
@@ -329,21 +371,22 @@ write_value(StringInfo out, ValueType *type, Datum value)
 		case BOOLOID:
 			return DatumGetBool(value) ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
 		case INT2OID:
-			return write_numeric(out, int64_to_numeric(DatumGetInt16(value)));
+			return write_integer(out, DatumGetInt16(value));
 		case INT4OID:
-			return write_numeric(out, int64_to_numeric(DatumGetInt32(value)));
+			return write_integer(out, DatumGetInt32(value));
 		case INT8OID:
-			return write_numeric(out, int64_to_numeric(DatumGetInt64(value)));
+			return write_integer(out, DatumGetInt64(value));
 		case FLOAT4OID:
 		case FLOAT8OID:
-		case NUMERICOID:
 			return write_fraction(out, type, value);
+		case NUMERICOID:
+			return write_decimal(out, type, value);
 		case DATEOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 			return write_datetime(out, type->oid, value);
 		case JSONOID:
-			return write_json(out, value_text(type, value));
+			return write_json(out, type, value);
 		case JSONBOID:
 			return write_jsonb(out, DatumGetJsonbP(value));
 		default:
@@ -351,7 +394,7 @@ write_value(StringInfo out, ValueType *type, Datum value)
 				return write_array(out, type->element, DatumGetArrayTypeP(value));
 			if (type->is_composite)
 				return write_composite(out, DatumGetHeapTupleHeader(value));
-			return write_string(out, value_text(type, value));
+			return write_text(out, type, value);
 	}
 }
 

@@ -36,18 +36,41 @@ typedef struct PackedValue
 Statement *
 statement_create(StatementKind kind, const TableShape *table)
 {
-	Statement  *statement = palloc(sizeof(Statement));
+	Statement  *statement = palloc0(sizeof(Statement) + 2 * table->ncolumns * sizeof(ValueText *));
 
 	statement->kind = kind;
 	statement->table = table;
-	statement->match = palloc0(2 * table->ncolumns * sizeof(ValueText *));
+	statement->match = (const ValueText **) (statement + 1);
 	statement->assign = statement->match + table->ncolumns;
-	statement->matches_all = statement->address_only = false;
-	statement->address = (RowAddress)
-	{
-		InvalidOid
-	};
 	return statement;
+}
+
+/* False if these eight bytes may have a quote, a backslash or a line end. */
+static inline bool
+is_plain_word(const char *data)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64		word;
+	uint64		borrows;
+
+	memcpy(&word, data, sizeof(word));
+	borrows = ((word ^ ones * '\'') - ones) | ((word ^ ones * '\\') - ones) |
+		(word - ones * ('\r' + 1));
+	return (borrows & ~word & ones * 0x80) == 0;
+}
+
+/* So many bytes at the start surely need no escape. */
+static inline int
+plain_prefix(const char *data, int length)
+{
+	const int	word = sizeof(uint64);
+	int			plain = 0;
+
+	while (plain + word <= length && is_plain_word(data + plain))
+		plain += word;
+	if (plain > 0 && plain + word > length && is_plain_word(data + length - word))
+		return length;
+	return plain;
 }
 
 /*
@@ -64,7 +87,7 @@ literal_write(StringInfo out, const char *data, int length)
 	int			nescapes = 0;
 	char	   *next;
 
-	for (int i = 0; i < length; i++)
+	for (int i = plain_prefix(data, length); i < length; i++)
 		nescapes += escapes[(unsigned char) data[i]] != '\0';
 
 	make_room(out, Min((Size) length + nescapes + 3, MaxAllocSize));

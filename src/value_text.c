@@ -10,9 +10,9 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/datetime.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "value_text.h"
@@ -97,57 +97,43 @@ value_type_init(ValueType *type, Oid oid)
 	}
 }
 
-static ValueText
-integer_text(int64 value)
+/* Writes a value that needs no output function; returns its length, or 0. */
+static inline int
+quick_text(Oid type, Datum value, char *out)
 {
-	char	   *digits = palloc(MAXINT8LEN + 1);
-
-	return (ValueText)
+	switch (type)
 	{
-		digits, pg_lltoa(value, digits)
-	};
-}
-
-/* What the output function gives in UTC, without looking the zone up. */
-static ValueText
-utc_text(ValueType *type, TimestampTz value)
-{
-	char	   *string = palloc(MAXDATELEN + 1);
-	struct pg_tm fields;
-	fsec_t		fraction;
-
-	if (TIMESTAMP_NOT_FINITE(value) || timestamp2tm(value, NULL, &fields, &fraction, NULL, NULL) != 0)
-		string = OutputFunctionCall(&type->output, TimestampTzGetDatum(value));
-	else
-	{
-		fields.tm_isdst = 0;
-		EncodeDateTime(&fields, fraction, true, 0, NULL, USE_ISO_DATES, string);
+		case INT2OID:
+			return pg_ltoa(DatumGetInt16(value), out);
+		case INT4OID:
+			return pg_ltoa(DatumGetInt32(value), out);
+		case INT8OID:
+			return pg_lltoa(DatumGetInt64(value), out);
+		case NUMERICOID:
+			return quick_numeric_text(out, value);
+		case TIMESTAMPOID:
+			return quick_timestamp_text(out, DatumGetTimestamp(value), ' ');
+		case TIMESTAMPTZOID:
+			return quick_utc_text(out, DatumGetTimestampTz(value));
+		default:
+			return 0;
 	}
-	return (ValueText)
-	{
-		string, strlen(string)
-	};
 }
 
-/* The text of a value that is not null.  It may point into the value. */
+/* The text of a value that is not null.  It may point into the value or the room. */
 ValueText
-value_text(ValueType *type, Datum value)
+value_text_in(ValueType *type, Datum value, ValueRoom *room)
 {
-	const char *string;
+	ValueText	result = {room->bytes, quick_text(type->oid, value, room->bytes)};
+
+	if (result.length > 0)
+		return result;
 
 	switch (type->oid)
 	{
 		case BOOLOID:
-			string = DatumGetBool(value) ? "true" : "false";
+			result.data = DatumGetBool(value) ? "true" : "false";
 			break;
-		case INT2OID:
-			return integer_text(DatumGetInt16(value));
-		case INT4OID:
-			return integer_text(DatumGetInt32(value));
-		case INT8OID:
-			return integer_text(DatumGetInt64(value));
-		case TIMESTAMPTZOID:
-			return utc_text(type, DatumGetTimestampTz(value));
 		case BPCHAROID:
 		case JSONOID:
 		case TEXTOID:
@@ -156,17 +142,21 @@ value_text(ValueType *type, Datum value)
 			{
 				text	   *stored = DatumGetTextPP(value);
 
-				return (ValueText)
-				{
-					VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored)
-				};
+				result.data = VARDATA_ANY(stored);
+				result.length = VARSIZE_ANY_EXHDR(stored);
+				return result;
 			}
 		default:
-			string = OutputFunctionCall(&type->output, value);
+			result.data = OutputFunctionCall(&type->output, value);
 			break;
 	}
-	return (ValueText)
-	{
-		string, strlen(string)
-	};
+	result.length = strlen(result.data);
+	return result;
+}
+
+/* The same, with room from the current memory context. */
+ValueText
+value_text(ValueType *type, Datum value)
+{
+	return value_text_in(type, value, palloc(sizeof(ValueRoom)));
 }

@@ -7,6 +7,8 @@
 
 #include "fmgr.h"
 
+#include "quick_forms.h"
+
 /* What it takes to print the values of a type. */
 typedef struct ValueType
 {
@@ -26,6 +28,12 @@ typedef struct ValueText
 	int			length;
 } ValueText;
 
+/* Where a short text can be put without allocating. */
+typedef struct ValueRoom
+{
+	char		bytes[QUICK_FORM_SIZE];
+} ValueRoom;
+
 /* A setting, and the value that text is written and read under. */
 typedef struct FixedSetting
 {
@@ -42,5 +50,6 @@ extern int	push_reading_settings(void);
 
 extern void value_type_init(ValueType *type, Oid oid);
 extern ValueText value_text(ValueType *type, Datum value);
+extern ValueText value_text_in(ValueType *type, Datum value, ValueRoom *room);
 
 #endif							/* SLOTCTL_VALUE_TEXT_H */
