@@ -33,6 +33,9 @@
 #define PROGRESS_MS 5000
 #define PROGRESS_BYTES (UINT64CONST(1) << 30)
 
+/* A reader that skims remembers about this many transactions. */
+#define SEEN_XIDS 256
+
 typedef struct WalSource
 {
 	MemoryContext context;
@@ -45,6 +48,9 @@ typedef struct WalSource
 	char	   *buffer;			/* holds [buffer_start, buffer_end) */
 	XLogRecPtr	buffer_start;
 	XLogRecPtr	buffer_end;
+
+	bool		skims;
+	TransactionId seen[SEEN_XIDS];	/* some of which a record was given */
 
 	const char *purpose;		/* if set, progress is reported */
 	XLogRecPtr	reported_lsn;
@@ -345,6 +351,74 @@ wal_report_progress(XLogReaderState *reader, const char *purpose)
 	source->reported_at = GetCurrentTimestamp();
 }
 
+/*
+ * Lets wal_next() pass over records that only change data, which is several
+ * times faster.  It still gives the first record of each transaction and
+ * subtransaction, those that tell of a change to a catalog row, and all of the
+ * xlog, transaction and standby resource managers.
+ */
+void
+wal_skim(XLogReaderState *reader, bool skim)
+{
+	((WalSource *) reader->private_data)->skims = skim;
+}
+
+static inline bool
+only_changes_data(const WalSource *source, const XLogRecord *record)
+{
+	RmgrId		manager = record->xl_rmid;
+
+	if (manager == RM_XLOG_ID || manager == RM_XACT_ID || manager == RM_STANDBY_ID ||
+		(manager == RM_HEAP2_ID && (record->xl_info & XLOG_HEAP_OPMASK) == XLOG_HEAP2_NEW_CID))
+		return false;
+	return !TransactionIdIsValid(record->xl_xid) ||
+		source->seen[record->xl_xid % SEEN_XIDS] == record->xl_xid;
+}
+
+static inline bool
+has_valid_checksum(const XLogRecord *record)
+{
+	pg_crc32c	crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, (const char *) record + SizeOfXLogRecord, record->xl_tot_len - SizeOfXLogRecord);
+	COMP_CRC32C(crc, record, offsetof(XLogRecord, xl_crc));
+	FIN_CRC32C(crc);
+	return EQ_CRC32C(crc, record->xl_crc);
+}
+
+/*
+ * Passes over what a skimming reader may, as far as the page of its current
+ * record goes.  Whatever is in doubt is left for the server's code to judge.
+ */
+static void
+skim_page(XLogReaderState *reader, WalSource *source)
+{
+	XLogRecPtr	previous = reader->ReadRecPtr;
+	XLogRecPtr	next = reader->EndRecPtr;
+	XLogRecPtr	page = next - next % XLOG_BLCKSZ;
+	XLogRecPtr	end = Min(page + XLOG_BLCKSZ, source->to);
+	const char *bytes;
+
+	if (XLogRecPtrIsInvalid(previous) || next == page || next >= end)
+		return;
+
+	bytes = get_page(source, page);
+	while (next + SizeOfXLogRecord < end)
+	{
+		const XLogRecord *record = (const XLogRecord *) (bytes + (next - page));
+		XLogRecPtr	after = next + MAXALIGN((uint64) record->xl_tot_len);
+
+		if (record->xl_tot_len < SizeOfXLogRecord || after >= end || record->xl_prev != previous ||
+			!only_changes_data(source, record) || !has_valid_checksum(record))
+			break;
+		previous = next;
+		next = after;
+	}
+	if (next != reader->EndRecPtr)
+		XLogBeginRead(reader, next);
+}
+
 /* Makes the record that starts exactly there the next one. */
 void
 wal_seek(XLogReaderState *reader, XLogRecPtr record_start)
@@ -363,12 +437,15 @@ wal_next(XLogReaderState *reader)
 
 	do
 	{
-		XLogRecPtr	next = reader->EndRecPtr;
+		XLogRecPtr	next;
 		MemoryContext caller;
 		XLogRecord *record;
 		char	   *problem;
 
 		CHECK_FOR_INTERRUPTS();
+		if (source->skims)
+			skim_page(reader, source);
+		next = reader->EndRecPtr;
 		if (next >= source->to)
 			return false;
 
@@ -389,6 +466,7 @@ wal_next(XLogReaderState *reader)
 							wal_segment_name(next)));
 	} while (reader->ReadRecPtr < source->from);
 
+	source->seen[XLogRecGetXid(reader) % SEEN_XIDS] = XLogRecGetXid(reader);
 	return reader->ReadRecPtr < source->to;
 }
 

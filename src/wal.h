@@ -32,6 +32,7 @@ extern char *wal_segment_name(XLogRecPtr lsn);
 
 extern XLogReaderState *wal_open(XLogRecPtr from, XLogRecPtr to);
 extern void wal_report_progress(XLogReaderState *reader, const char *purpose);
+extern void wal_skim(XLogReaderState *reader, bool skim);
 extern void wal_seek(XLogReaderState *reader, XLogRecPtr record_start);
 extern bool wal_next(XLogReaderState *reader);
 extern void wal_close(XLogReaderState *reader);
