@@ -15,7 +15,7 @@ my %identity = (keyed => 'DEFAULT', whole => 'FULL');
 my @columns =
   qw(commit_lsn commit_time xid change_no lsn schema_name table_name
   op old_row new_row redo_sql undo_sql note);
-my $gigabytes = 0.2;
+my $gigabytes = 0.1;
 my $compared_gigabytes = 0.016;
 
 sub server { return Bench::Window::shared()->server }

@@ -62,7 +62,7 @@ sub run
 	$server->configure("shared_preload_libraries = '$library'");
 	$server->stop('fast');
 	$server->start;
-	output_of(qw(pgbench -i -q -s 2), $server->connstr);
+	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $server->connstr);
 	$server->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()')
 	  if $with_extension;
 	$server->query(

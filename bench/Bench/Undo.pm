@@ -9,7 +9,8 @@ use Bench::Server qw(slurp);
 use Bench::Window;
 use List::Util qw(max sum);
 
-my $runs = 3;
+# A run is long enough to even out by itself.
+my $runs = 1;
 
 # Times the script for some of a schema's workload.  The answer is a digest of
 # its statements, less the schema's name and the LSNs in its error messages.
