@@ -210,20 +210,36 @@ top_transaction(XLogReaderState *record)
  * that varies so that a workload's rhythm cannot send all big ones to one.
  */
 static bool
+is_dealt_to_me(TransactionId top)
+{
+	return !TransactionIdIsValid(top) ||
+		((uint64) top + murmurhash32(top / shares)) % shares == my_share;
+}
+
+static inline bool
 is_mine(XLogReaderState *record)
 {
-	TransactionId top;
+	static TransactionId latest_xid = InvalidTransactionId;
+	static bool latest_is_mine = true;
 
 	if (shares == 1)
 		return true;
-	top = top_transaction(record);
+
+	if (XLogRecGetRmid(record) == RM_XACT_ID)
+		return is_dealt_to_me(top_transaction(record));
+
+	/* Most records just continue the transaction of the one before. */
+	if (XLogRecGetXid(record) != latest_xid)
+	{
+		latest_xid = XLogRecGetXid(record);
+		latest_is_mine = is_dealt_to_me(top_transaction(record));
+	}
 
 	/* This kind of message comes out at once, whoever wrote it. */
 	if (XLogRecGetRmid(record) == RM_LOGICALMSG_ID &&
 		!((xl_logical_message *) XLogRecGetData(record))->transactional)
 		return my_share == 0;
-	return !TransactionIdIsValid(top) ||
-		((uint64) top + murmurhash32(top / shares)) % shares == my_share;
+	return latest_is_mine;
 }
 
 static void
@@ -249,7 +265,6 @@ range_watch(RecordWatcher function, void *arg)
 static bool
 process_record(XLogReaderState *record, RecordFilter filter, void *arg)
 {
-	xl_running_xacts *running = wal_running_xacts(record);
 	RecordVerdict verdict = RECORD_SKIP;
 
 	if (watcher != NULL)
@@ -261,8 +276,8 @@ process_record(XLogReaderState *record, RecordFilter filter, void *arg)
 
 	if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
 		catalog_commands++;
-	if (running != NULL)
-		pass_running_xacts(running);
+	if (XLogRecGetRmid(record) == RM_STANDBY_ID && wal_running_xacts(record) != NULL)
+		pass_running_xacts(wal_running_xacts(record));
 	else if (verdict == RECORD_SKIP || XLogRecGetRmid(record) == RM_XLOG_ID)
 		builder_observe(decoding);
 	else

@@ -26,6 +26,8 @@
 #define EXTENT_SIZE (FRAMES_PER_EXTENT * BLOCK_SIZE)
 #define MAX_EXTENTS (64 * 1024)
 
+#define NOTES 256
+
 #define NO_BLOCK PG_UINT64_MAX
 
 typedef struct Extent
@@ -41,6 +43,7 @@ struct Scratch
 	File		file;			/* -1 until something spills */
 	ScratchAddress end;			/* the first byte not handed out */
 	uint64		nblocks;
+	ScratchNote notes[NOTES];
 	uint32		nextents;		/* a power of two */
 	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
 };
@@ -246,4 +249,13 @@ void
 scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word)
 {
 	memcpy(locate(scratch, address, true), &word, sizeof(word));
+}
+
+/*
+ * One of a few notes, which may hold what was put there for another hash.
+ */
+ScratchNote *
+scratch_note(Scratch *scratch, uint64 hash)
+{
+	return &scratch->notes[hash % NOTES];
 }

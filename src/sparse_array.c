@@ -7,7 +7,8 @@
  * along the WAL stays cheap after the space has spilled.
  *
  * Nodes are aligned to their size, which leaves the low bits of the root's
- * address free for the height.
+ * address free for the height.  They never move, so the way to a leaf that was
+ * used lately is noted and not walked again.
  */
 #include "postgres.h"
 
@@ -48,35 +49,55 @@ word_of(ScratchAddress node, int level, uint64 index)
 	return node + (index >> (level * BITS_PER_LEVEL)) % SPARSE_ARRAY_FANOUT * sizeof(uint64);
 }
 
+static inline ScratchNote *
+note_for(Scratch *scratch, SparseArray array, uint64 index)
+{
+	return scratch_note(scratch, array / NODE_SIZE + index / SPARSE_ARRAY_FANOUT);
+}
+
+static inline bool
+has_leaf(const ScratchNote *note, SparseArray array, uint64 index)
+{
+	return note->owner == array && note->key == index / SPARSE_ARRAY_FANOUT;
+}
+
+static inline void
+note_leaf(ScratchNote *note, SparseArray array, uint64 index, ScratchAddress leaf)
+{
+	note->owner = array;
+	note->key = index / SPARSE_ARRAY_FANOUT;
+	note->address = leaf;
+}
+
 uint64
 sparse_array_get(Scratch *scratch, SparseArray array, uint64 index)
 {
-	uint64		word = reaches(array, index) ? root_of(array) : 0;
+	ScratchNote *note = note_for(scratch, array, index);
 
-	for (int level = height_of(array) - 1; level >= 0 && word != 0; level--)
-		word = scratch_get_word(scratch, word_of(word, level, index));
-	return word;
+	if (!reaches(array, index))
+		return 0;
+	if (!has_leaf(note, array, index))
+	{
+		ScratchAddress node = root_of(array);
+
+		for (int level = height_of(array) - 1; level > 0 && node != 0; level--)
+			node = scratch_get_word(scratch, word_of(node, level, index));
+		if (node == 0)
+			return 0;
+		note_leaf(note, array, index, node);
+	}
+	return scratch_get_word(scratch, word_of(note->address, 0, index));
 }
 
 /*
- * Set an element, whose index is below 2^60.  This may change *array.
+ * The leaf for an index that the array reaches, made if need be.
  */
-void
-sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value)
+static ScratchAddress
+make_leaf(Scratch *scratch, SparseArray array, uint64 index)
 {
-	ScratchAddress node;
+	ScratchAddress node = root_of(array);
 
-	Assert(index >> (MAX_HEIGHT * BITS_PER_LEVEL) == 0);
-
-	while (!reaches(*array, index))
-	{
-		node = scratch_append_words(scratch, SPARSE_ARRAY_FANOUT);
-		scratch_set_word(scratch, node, root_of(*array));
-		*array = node + height_of(*array) + 1;
-	}
-
-	node = root_of(*array);
-	for (int level = height_of(*array) - 1; level > 0; level--)
+	for (int level = height_of(array) - 1; level > 0; level--)
 	{
 		ScratchAddress link = word_of(node, level, index);
 
@@ -87,5 +108,29 @@ sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 valu
 			scratch_set_word(scratch, link, node);
 		}
 	}
-	scratch_set_word(scratch, word_of(node, 0, index), value);
+	return node;
+}
+
+/*
+ * Set an element, whose index is below 2^60.  This may change *array.
+ */
+void
+sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value)
+{
+	ScratchNote *note;
+
+	Assert(index >> (MAX_HEIGHT * BITS_PER_LEVEL) == 0);
+
+	while (!reaches(*array, index))
+	{
+		ScratchAddress node = scratch_append_words(scratch, SPARSE_ARRAY_FANOUT);
+
+		scratch_set_word(scratch, node, root_of(*array));
+		*array = node + height_of(*array) + 1;
+	}
+
+	note = note_for(scratch, *array, index);
+	if (!has_leaf(note, *array, index))
+		note_leaf(note, *array, index, make_leaf(scratch, *array, index));
+	scratch_set_word(scratch, word_of(note->address, 0, index), value);
 }

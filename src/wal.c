@@ -492,34 +492,6 @@ wal_first_record(XLogRecPtr lsn)
 	return lsn;
 }
 
-bool
-wal_is_heap2(XLogReaderState *record, uint8 kind)
-{
-	return XLogRecGetRmid(record) == RM_HEAP2_ID &&
-		(XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == kind;
-}
-
-bool
-wal_is_xact(XLogReaderState *record, uint8 kind)
-{
-	return XLogRecGetRmid(record) == RM_XACT_ID &&
-		(XLogRecGetInfo(record) & XLOG_XACT_OPMASK) == kind;
-}
-
-bool
-wal_is_xlog(XLogReaderState *record, uint8 kind)
-{
-	return XLogRecGetRmid(record) == RM_XLOG_ID &&
-		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) == kind;
-}
-
-bool
-wal_is_commit(XLogReaderState *record)
-{
-	return wal_is_xact(record, XLOG_XACT_COMMIT) ||
-		wal_is_xact(record, XLOG_XACT_COMMIT_PREPARED);
-}
-
 /* This server's time in a commit record, never that of a replication origin. */
 TimestampTz
 wal_commit_time(XLogReaderState *record)
@@ -531,6 +503,8 @@ wal_commit_time(XLogReaderState *record)
 TransactionId
 wal_ended_xid(XLogReaderState *record)
 {
+	if (XLogRecGetRmid(record) != RM_XACT_ID)
+		return InvalidTransactionId;
 	if (wal_is_xact(record, XLOG_XACT_COMMIT) || wal_is_xact(record, XLOG_XACT_ABORT))
 		return XLogRecGetXid(record);
 

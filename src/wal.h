@@ -5,6 +5,8 @@
 #ifndef SLOTCTL_WAL_H
 #define SLOTCTL_WAL_H
 
+#include "access/heapam_xlog.h"
+#include "access/xact.h"
 #include "access/xlogreader.h"
 #include "datatype/timestamp.h"
 #include "storage/standbydefs.h"
@@ -38,15 +40,39 @@ extern bool wal_next(XLogReaderState *reader);
 extern void wal_close(XLogReaderState *reader);
 extern XLogRecPtr wal_first_record(XLogRecPtr lsn);
 
-extern bool wal_is_commit(XLogReaderState *record);
+static inline bool
+wal_is_heap2(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_HEAP2_ID &&
+		(XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == kind;
+}
+
+static inline bool
+wal_is_xact(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_XACT_ID &&
+		(XLogRecGetInfo(record) & XLOG_XACT_OPMASK) == kind;
+}
+
+static inline bool
+wal_is_xlog(XLogReaderState *record, uint8 kind)
+{
+	return XLogRecGetRmid(record) == RM_XLOG_ID &&
+		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) == kind;
+}
+
+static inline bool
+wal_is_commit(XLogReaderState *record)
+{
+	return wal_is_xact(record, XLOG_XACT_COMMIT) ||
+		wal_is_xact(record, XLOG_XACT_COMMIT_PREPARED);
+}
+
 extern TimestampTz wal_commit_time(XLogReaderState *record);
 extern TransactionId wal_ended_xid(XLogReaderState *record);
 extern int	wal_ended_subxids(XLogReaderState *record, TransactionId **subxids);
 extern bool wal_changes_rows(XLogReaderState *record);
 extern bool wal_is_truncate(XLogReaderState *record);
-extern bool wal_is_heap2(XLogReaderState *record, uint8 kind);
-extern bool wal_is_xact(XLogReaderState *record, uint8 kind);
-extern bool wal_is_xlog(XLogReaderState *record, uint8 kind);
 extern xl_running_xacts *wal_running_xacts(XLogReaderState *record);
 
 #endif							/* SLOTCTL_WAL_H */
