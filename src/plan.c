@@ -114,6 +114,7 @@ transaction_survived(const Mark *shutdown)
 static bool
 next_logged_mark(XLogReaderState *reader, bool with_shutdowns, Mark *mark)
 {
+	wal_skim(reader, true);
 	while (wal_next(reader))
 	{
 		if (plan_mark_of_record(reader, mark) &&
