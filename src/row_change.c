@@ -27,6 +27,7 @@ create_version(RowVersion *version, int ncolumns)
 	version->isnull = palloc(ncolumns * sizeof(bool));
 	version->known = palloc(ncolumns * sizeof(bool));
 	version->texts = palloc(ncolumns * sizeof(ValueText));
+	version->rooms = palloc(ncolumns * sizeof(ValueRoom));
 }
 
 /* Room for any one change to a table, in the current memory context. */
@@ -38,6 +39,7 @@ row_change_create(TableShape *table)
 	row->table = table;
 	create_version(&row->before, table->ncolumns);
 	create_version(&row->after, table->ncolumns);
+	create_version(&row->fetched, table->ncolumns);
 	row->unchanged = palloc(table->ncolumns * sizeof(bool));
 	return row;
 }
@@ -151,7 +153,7 @@ void
 row_change_complete(RowChange *row)
 {
 	const TableShape *table = row->table;
-	RowVersion	fetched;
+	const RowVersion *fetched = &row->fetched;
 	OldRow		old = {0};
 	bool		lacking = false;
 
@@ -164,17 +166,16 @@ row_change_complete(RowChange *row)
 	if (!lacking)
 		return;
 
-	create_version(&fetched, table->ncolumns);
-	old.values = fetched.values;
-	old.isnull = fetched.isnull;
-	old.known = fetched.known;
+	old.values = fetched->values;
+	old.isnull = fetched->isnull;
+	old.known = fetched->known;
 	old_row_fetch(row->relation, row->lsn, &old);
 	row->why_unknown = old.why_unknown;
 
 	for (int i = 0; i < table->ncolumns; i++)
 	{
-		if (is_stored(&table->columns[i]) && fetched.known[i] && !row->before.known[i])
-			copy_value(&row->before, &fetched, i);
+		if (is_stored(&table->columns[i]) && fetched->known[i] && !row->before.known[i])
+			copy_value(&row->before, fetched, i);
 	}
 	if (row->after.exists)
 		compare_versions(row);
@@ -192,7 +193,7 @@ row_change_complete_new(RowChange *row)
 }
 
 /* The text of a known value, which is printed at most once. */
-static const ValueText *
+static inline const ValueText *
 text_of(RowChange *row, RowVersion *version, int i)
 {
 	Assert(version->known[i]);
@@ -200,7 +201,8 @@ text_of(RowChange *row, RowVersion *version, int i)
 	if (row->unchanged[i])
 		version = &row->after;
 	if (version->texts[i].data == NULL && !version->isnull[i])
-		version->texts[i] = value_text(&row->table->columns[i].type, version->values[i]);
+		version->texts[i] = value_text_in(&row->table->columns[i].type, version->values[i],
+									   &version->rooms[i]);
 	return &version->texts[i];
 }
 
@@ -372,12 +374,20 @@ note_unknown(StringInfo note, const RowChange *row, const bool *known, bool virt
 		appendStringInfo(note, ": %s", reason);
 }
 
+static inline bool
+knows_all(const RowChange *row, const RowVersion *version)
+{
+	return !version->exists || memchr(version->known, false, row->table->ncolumns) == NULL;
+}
+
 /* Which values of a completed change are not known, and why; NULL if all are. */
 char *
 row_change_note(const RowChange *row)
 {
 	StringInfoData note = {0};
 
+	if (knows_all(row, &row->before) && knows_all(row, &row->after))
+		return NULL;
 	if (row->before.exists)
 		note_unknown(&note, row, row->before.known, false, "no old value for ", row->why_unknown);
 	if (row->after.exists)

@@ -17,6 +17,7 @@ typedef struct RowVersion
 	bool	   *isnull;
 	bool	   *known;
 	ValueText  *texts;			/* the values that have been printed so far */
+	ValueRoom  *rooms;
 } RowVersion;
 
 typedef struct RowChange
@@ -26,6 +27,7 @@ typedef struct RowChange
 	XLogRecPtr	lsn;
 	RowVersion	before;
 	RowVersion	after;
+	RowVersion	fetched;		/* room for what page images give */
 	bool	   *unchanged;		/* true only where that is certain */
 	bool		can_fetch;		/* may page images tell more? */
 	const char *why_unknown;	/* why they did not tell all */
