@@ -202,7 +202,7 @@ text_of(RowChange *row, RowVersion *version, int i)
 		version = &row->after;
 	if (version->texts[i].data == NULL && !version->isnull[i])
 		version->texts[i] = value_text_in(&row->table->columns[i].type, version->values[i],
-									   &version->rooms[i]);
+										  &version->rooms[i]);
 	return &version->texts[i];
 }
 

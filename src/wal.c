@@ -177,13 +177,17 @@ static void
 report_progress(WalSource *source, XLogRecPtr lsn)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	bool		is_due = lsn >= source->reported_lsn + PROGRESS_BYTES ||
+	TimestampDifferenceExceeds(source->reported_at, now, PROGRESS_MS);
 
-	if (lsn < source->reported_lsn + PROGRESS_BYTES &&
-		!TimestampDifferenceExceeds(source->reported_at, now, PROGRESS_MS))
+	if (is_due)
+	{
+		source->reported_lsn = lsn;
+		source->reported_at = now;
+	}
+	else if (lsn != wal_segment_start(lsn))
 		return;
-	source->reported_lsn = lsn;
-	source->reported_at = now;
-	ereport(NOTICE,
+	ereport(is_due ? NOTICE : DEBUG1,
 			errmsg("%s: read %llu of %llu MB of WAL", source->purpose,
 				   (unsigned long long) (lsn - source->from) >> 20,
 				   (unsigned long long) (source->to - source->from) >> 20));

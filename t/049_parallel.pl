@@ -143,12 +143,19 @@ fails_with(
 	qr/caf\xc3\xa9/,
 	"a decoder's error is converted once",
 	user => 'latin');
-fails_with(
-	$node,
-	"SET dynamic_library_path = '/nowhere';
-	 SELECT * FROM slotctl.decode('$start', '$end')",
-	'58P01', qr/test_decoding/,
-	"and it looks for plugins where the caller would");
+
+my $plugins = PostgreSQL::Test::Utils::tempdir;
+my ($pkglibdir) = run_command([ 'pg_config', '--pkglibdir' ]);
+symlink $_, s/.*test_decoding/$plugins\/elsewhere/r
+  for glob "$pkglibdir/test_decoding.*";
+like(
+	sql($node,
+		"SET dynamic_library_path = '$plugins:\$libdir';
+		 SELECT set_config(name, 'elsewhere', false)
+		 FROM pg_settings WHERE name = 'output_plugin_libraries';
+		 SELECT (slotctl.decode('$start', '$end', 'elsewhere')).data LIMIT 1"),
+	qr/^BEGIN/m,
+	'and it finds the plugins that the caller does');
 
 # Our launcher and the server's own leave two workers; no round is to take one.
 $reader->quit;
