@@ -46,6 +46,16 @@ for my $point (@points[ 1, 31, 62 ])
 	}
 }
 
+like(
+	(   attempt(
+			$node,
+			"SET client_min_messages = debug1;
+			 SELECT slotctl.create_slot('watched', 'test_decoding', '$points[0][0]', true)"
+		))[1],
+	qr/catalog changes: read 1\d of 6\d MB.*read 5\d of 6\d MB/s,
+	'a scan tells how far it is');
+wait_until($node, 'SELECT count(*) = 0 FROM pg_replication_slots');
+
 # Proving the oldest position reads all the WAL.  It is done over and over, so
 # that the test need not catch a single scan.
 my $scans = "SELECT count(pg_drop_replication_slot(s.slot_name))
