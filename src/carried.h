@@ -10,9 +10,11 @@
 typedef struct CarriedSlot
 {
 	SlotState	state;
-	Oid			database;		/* another database's slot is listed, not carried */
+	Oid			database;		/* another database's slot is listed, not
+								 * carried */
 	bool		chosen;			/* by the primary's synchronize_slot_names */
-	XLogRecPtr	furthest;		/* past confirmed_flush if it has been moved back */
+	XLogRecPtr	furthest;		/* past confirmed_flush if it has been moved
+								 * back */
 	TransactionId held_xmin;	/* what the keeper holds for a copy, if it can */
 } CarriedSlot;
 

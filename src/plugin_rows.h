@@ -20,7 +20,8 @@ typedef struct PluginRequest
 	List	   *options;		/* names and values in turn, as C strings */
 	bool		binary;
 	XLogRecPtr	two_phase_at;	/* invalid: no two-phase decoding */
-	int32		max_rows;		/* stop after the transaction that reaches it; 0: never */
+	int32		max_rows;		/* stop after the transaction that reaches it;
+								 * 0: never */
 } PluginRequest;
 
 extern List *plugin_options(ArrayType *array);

@@ -18,8 +18,10 @@ typedef enum SlotRole
 typedef struct SlotNote
 {
 	SlotRole	role;
-	TimeLineID	timeline;		/* where its consumer is last known to have read */
-	bool		diverged;		/* has the consumer asked for more than we have? */
+	TimeLineID	timeline;		/* where its consumer is last known to have
+								 * read */
+	bool		diverged;		/* has the consumer asked for more than we
+								 * have? */
 } SlotNote;
 
 extern SlotNote slot_note_read(const char *slot_name);

@@ -15,7 +15,8 @@ typedef struct StateDoc
 	const char *database;
 	Oid			database_oid;	/* invalid if the document does not say */
 	TimeLineID	timeline;
-	List	   *history;		/* TimeLineHistoryEntry, newest first; may be NIL */
+	List	   *history;		/* TimeLineHistoryEntry, newest first; may be
+								 * NIL */
 	List	   *slots;			/* of SlotState */
 } StateDoc;
 
