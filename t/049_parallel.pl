@@ -157,7 +157,7 @@ like(
 	qr/^BEGIN/m,
 	'and it finds the plugins that the caller does');
 
-# Our launcher and the server's own leave two workers; no round is to take one.
+# Our launcher and the server's own leave two workers, unless a round has one.
 $reader->quit;
 $admin->quit;
 $node->append_conf('postgresql.conf',
@@ -165,11 +165,13 @@ $node->append_conf('postgresql.conf',
 );
 $node->restart;
 ($reader, $admin) = (session($node), session($node));
-$reader->query('SELECT slotctl.mark()');
-wait_until($node,
-	"SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'pg_slotctl worker'"
-);
-is(scalar(() = stall($reader)), 2, 'fewer decoders where workers are short');
+mark($node);
+
+my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+$reader->query('COMMIT')
+  while (@pids = stall($reader)) < 2
+  and time < $deadline;
+is(scalar @pids, 2, 'fewer decoders where workers are short');
 reads_the_rest('give every row');
 
 done_testing();

@@ -64,6 +64,9 @@ sub _begin
 	$server->query(
 		"CHECKPOINT; SELECT pg_create_logical_replication_slot('${schema}_wal2json', 'wal2json')"
 	);
+
+	# We start from the same quiet moment as that slot.
+	$server->query('SELECT slotctl.mark()');
 	$self->{$schema} = [ $server->now ];
 	return;
 }
