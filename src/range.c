@@ -186,7 +186,7 @@ save_settings(StringInfo saved)
 }
 
 static void *
-add_chunk(shm_toc * toc, uint64 key, Size size)
+add_chunk(shm_toc *toc, uint64 key, Size size)
 {
 	void	   *chunk = shm_toc_allocate(toc, size);
 
@@ -238,7 +238,7 @@ create_segment(RangeReader *reader, const RangeRequest *request, int count, Size
 }
 
 static shm_mq *
-add_queue(shm_toc * toc, uint64 key, Size size)
+add_queue(shm_toc *toc, uint64 key, Size size)
 {
 	shm_mq	   *queue = shm_mq_create(add_chunk(toc, key, size), size);
 
@@ -248,7 +248,7 @@ add_queue(shm_toc * toc, uint64 key, Size size)
 
 /* False if the server has no worker to spare. */
 static bool
-launch_decoder(RangeReader *reader, shm_toc * toc, Size queue_size)
+launch_decoder(RangeReader *reader, shm_toc *toc, Size queue_size)
 {
 	int			number = reader->count;
 	Decoder    *decoder = &reader->decoders[number];

@@ -305,7 +305,7 @@ range_decode(RecordFilter filter, void *arg)
 }
 
 static shm_mq_handle *
-attach_queue(dsm_segment *segment, shm_toc * toc, uint64 key)
+attach_queue(dsm_segment *segment, shm_toc *toc, uint64 key)
 {
 	shm_mq	   *shared_queue = shm_toc_lookup(toc, key, false);
 
