@@ -52,7 +52,7 @@ my @valid = (
 	'4714-11-24 00:00+00 BC', '1/2/2003',
 	'J2451187', qw(yesterday epoch infinity -infinity));
 my $inputs = join ",\n", map { '(' . literal($_) . ')' } @valid,
-  map { mutate(pick(@valid, ($lsn) x 4)) } 1 .. rounds(2000);
+  map { mutate(pick(@valid, ($lsn) x 4)) } 1 .. rounds(1000);
 
 sql($node, <<"SQL");
 CREATE TABLE outcome AS

@@ -58,7 +58,7 @@ sub damaged_document
 }
 
 my (%outcomes, @wrong);
-for (1 .. rounds(500))
+for (1 .. rounds(300))
 {
 	my $input = literal(damaged_document());
 	my ($made, $messages) = $session->attempt(

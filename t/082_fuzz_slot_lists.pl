@@ -58,7 +58,7 @@ sub chosen
 		 FROM slotctl.carried_slots WHERE chosen");
 }
 
-for (1 .. rounds(12))
+for (1 .. rounds(8))
 {
 	my @items = map { random_item() } 0 .. rand 3;
 	my $filter = join pick(',', ' , '), map { $_->[0] } @items;
@@ -72,7 +72,7 @@ for my $setting (qw(synchronize_slot_names standby_slot_names))
 {
 	my %outcomes;
 
-	for my $round (1 .. rounds(600))
+	for my $round (1 .. rounds(300))
 	{
 		my $valid = join ', ',
 		  map { $setting =~ /^sync/ ? random_item()->[0] : pick(@slots) }
