@@ -31,6 +31,7 @@ sql($old, "SELECT slotctl.create_slot('young', 'test_decoding', now())");
 wait_for_copy($old, $new, 'young');
 $workload->run(30);
 consume($old, 'cdc');
+$workload->run(30);
 
 my %confirmed = map { $_ => position_of($old, $_) } qw(cdc streamed young);
 my @control = split /\n/, sql($old, sprintf "SELECT * FROM $read", 'control');
