@@ -233,7 +233,6 @@ create_segment(RangeReader *reader, const RangeRequest *request, int count, Size
 	};
 	namestrcpy(&shared->producer, request->producer);
 	pg_atomic_init_u32(&shared->shares, 0);
-	ConditionVariableInit(&shared->dealt);
 	return toc;
 }
 
@@ -290,7 +289,11 @@ deal_shares(RangeReader *reader)
 	}
 	reader->started = true;
 	(void) pg_atomic_exchange_u32(&reader->shared->shares, shares);
-	ConditionVariableBroadcast(&reader->shared->dealt);
+	for (int i = 0; i < reader->count; i++)
+	{
+		if (!reader->decoders[i].dropped_out)
+			SetLatch(&shm_mq_get_sender(shm_mq_get_queue(reader->decoders[i].rows))->procLatch);
+	}
 }
 
 /*

@@ -6,7 +6,6 @@
 #define SLOTCTL_RANGE_CHANNEL_H
 
 #include "access/xlogdefs.h"
-#include "storage/condition_variable.h"
 #include "storage/proc.h"
 
 #define RANGE_MAGIC 0x736c6f74
@@ -33,10 +32,13 @@ typedef struct RangeShared
 	PGPROC	   *caller;
 	int			caller_pid;
 
-	/* Once all that can start have, the caller deals out the shares. */
+	/*
+	 * Once all that can start have, the caller deals out the shares and sets
+	 * their latches.  A condition variable would not do: a worker that is
+	 * ended while it sleeps on one touches it after this segment is gone.
+	 */
 	int			share[MAX_DECODERS];
 	pg_atomic_uint32 shares;
-	ConditionVariable dealt;
 } RangeShared;
 
 /*

@@ -378,8 +378,11 @@ wait_for_share(int number)
 	send_batch(shared->start, false);
 
 	while ((shares = pg_atomic_fetch_add_u32(&shared->shares, 0)) == 0)
-		ConditionVariableSleep(&shared->dealt, PG_WAIT_EXTENSION);
-	ConditionVariableCancelSleep();
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
 	my_share = shared->share[number];
 	subtransactions = hash_create("subtransactions", 64, &control, HASH_ELEM | HASH_BLOBS);
 }

@@ -131,6 +131,23 @@ is(scalar(() = stall($reader)), 1, 'one where only one is free');
 reads_the_rest('gives every row');
 $admin->query("SELECT pg_drop_replication_slot('s$_')") for 1 .. 6;
 
+# With the caller stopped, decoders that have proven the range wait for their
+# shares.  The lock keeps them from getting there before it is stopped.
+$admin->query('BEGIN; LOCK pg_extension');
+my $caller = $reader->pid;
+$reader->start("SELECT count(*) FROM slotctl.decode('$start', '$end')");
+wait_until($node,
+	"SELECT count(*) = 3 FROM $decoders AND wait_event_type = 'Lock'");
+kill 'STOP', $caller;
+$admin->query('COMMIT');
+wait_until($node,
+	"SELECT count(*) = 3 FROM $decoders AND wait_event = 'Extension'");
+$admin->query("SELECT pg_terminate_backend(pid) FROM $decoders");
+wait_until($node, "SELECT count(*) = 0 FROM $decoders");
+kill 'CONT', $caller;
+like(($reader->finish)[1],
+	qr/57P01/, 'ending decoders before they start is an error, not a crash');
+
 # A decoder takes its settings from the caller, not from the role's defaults.
 $admin->query(
 	"CREATE ROLE latin LOGIN SUPERUSER; ALTER ROLE latin SET client_encoding = 'LATIN1'"
