@@ -89,8 +89,8 @@ keeper_lock_database(Oid database)
 	return LockAcquire(&tag, AccessShareLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
-void
-keeper_unlock_database(Oid database)
+static void
+unlock_database(Oid database)
 {
 	LOCKTAG		tag;
 
@@ -180,7 +180,7 @@ keeper_shed(Oid database)
 	if (slot_is_usable(MyReplicationSlot))
 		keeper_move(lsn, lsn, MyReplicationSlot->data.catalog_xmin);
 	ReplicationSlotRelease();
-	keeper_unlock_database(database);
+	unlock_database(database);
 }
 
 /* Drops this database's keeper, waiting while it is active.  False if there was none. */

@@ -14,7 +14,6 @@ extern uint64 keeper_limit(void);
 extern XLogRecPtr keeper_oldest_allowed(void);
 
 extern bool keeper_lock_database(Oid database);
-extern void keeper_unlock_database(Oid database);
 
 extern bool keeper_acquire(void);
 extern void keeper_create(XLogRecPtr restart_lsn);

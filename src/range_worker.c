@@ -75,12 +75,6 @@ static XLogRecPtr reached_lsn;
 PGDLLEXPORT void slotctl_decoder_main(Datum argument);
 
 XLogRecPtr
-range_start(void)
-{
-	return shared->start;
-}
-
-XLogRecPtr
 range_end(void)
 {
 	return shared->end;

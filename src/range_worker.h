@@ -31,7 +31,6 @@ typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, void *arg);
 /* Sees every record that is read, also those of other workers, before a filter. */
 typedef void (*RecordWatcher) (XLogReaderState *record, void *arg);
 
-extern XLogRecPtr range_start(void);
 extern XLogRecPtr range_end(void);
 extern XLogRecPtr range_restart_lsn(void);
 extern XLogRecPtr range_redo_lsn(void);
