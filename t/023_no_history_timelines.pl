@@ -13,6 +13,10 @@ my $primary = start_node(
 sql($primary, 'CREATE TABLE t (id int)');
 my $node = start_standby('standby', $primary);
 
+# The standby's WAL begins here.  A checkpoint dates it only to the second; this
+# commit shows that it begins before the time taken below.
+sql($primary, 'INSERT INTO t VALUES (-1)');
+
 my $open = session($primary);
 sql($primary, 'CHECKPOINT');
 $open->query('BEGIN; INSERT INTO t VALUES (2)');
