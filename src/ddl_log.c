@@ -14,12 +14,12 @@
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_statistic_ext_data.h"
 #include "storage/sinval.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "ddl_log.h"
+#include "hash_table.h"
 #include "wal.h"
 
 /* A transaction or subtransaction that has written to the catalogs. */
@@ -36,17 +36,16 @@ struct DdlLog
 	HTAB	   *changes;
 };
 
+/* An empty log in the current memory context. */
 DdlLog *
 ddl_log_create(void)
 {
 	DdlLog	   *log = palloc(sizeof(DdlLog));
-	HASHCTL		writers = {.keysize = sizeof(TransactionId), .entrysize = sizeof(Writer),
-	.hcxt = CurrentMemoryContext};
-	HASHCTL		changes = {.keysize = sizeof(CatalogKey), .entrysize = sizeof(CatalogChange),
-	.hcxt = CurrentMemoryContext};
 
-	log->writers = hash_create("catalog writers", 64, &writers, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	log->changes = hash_create("catalog changes", 256, &changes, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	log->writers = hash_table_create("catalog writers", sizeof(TransactionId), sizeof(Writer),
+									 CurrentMemoryContext);
+	log->changes = hash_table_create("catalog changes", sizeof(CatalogKey), sizeof(CatalogChange),
+									 CurrentMemoryContext);
 	return log;
 }
 

@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "gate.h"
+#include "pause.h"
 #include "place.h"
 #include "settings.h"
 #include "shared.h"
@@ -163,7 +164,7 @@ wait_for_standbys(XLogRecPtr lsn)
 	TimestampTz held_at = checked_at;
 	bool		reported = false;
 	bool		stopping = false;
-	int			delay_ms = 1;
+	int			delay_ms = FIRST_DELAY_MS;
 	XLogRecPtr	flushed;
 
 	while ((flushed = standbys_flushed()) < lsn)
@@ -184,7 +185,7 @@ wait_for_standbys(XLogRecPtr lsn)
 		if (!reported && (reported = timer_fired(&held_at, REPORT_AFTER_MS)))
 			standbys_report_wait(LOG, lsn);
 
-		standbys_pause(&delay_ms);
+		pause_longer(&delay_ms);
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
@@ -194,7 +195,7 @@ wait_for_standbys(XLogRecPtr lsn)
 	}
 
 	/* We may have used up a wake-up that was meant for the walsender. */
-	if (delay_ms > 1)
+	if (delay_ms > FIRST_DELAY_MS)
 		SetLatch(MyLatch);
 	return flushed;
 }

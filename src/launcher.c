@@ -15,10 +15,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
-#include "storage/latch.h"
 #include "storage/procarray.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
@@ -30,11 +27,14 @@
 #include "doorbell.h"
 #include "keeper.h"
 #include "launcher.h"
+#include "pause.h"
 #include "pulse.h"
 #include "round.h"
 #include "settings.h"
 #include "shared.h"
+#include "worker.h"
 
+#define RESTART_SECONDS 1
 #define TICK_MS 100
 #define MIN_RETRY_MS 250
 #define MAX_RETRY_MS 4000
@@ -80,16 +80,9 @@ static TimestampTz now;
 void
 launcher_install(void)
 {
-	BackgroundWorker worker = {
-		.bgw_name = "pg_slotctl launcher",
-		.bgw_type = "pg_slotctl launcher",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = 1,
-		.bgw_library_name = "pg_slotctl",
-		.bgw_function_name = "slotctl_launcher_main",
-	};
+	BackgroundWorker worker = worker_define("pg_slotctl launcher", "slotctl_launcher_main");
 
+	worker.bgw_restart_time = RESTART_SECONDS;
 	RegisterBackgroundWorker(&worker);
 }
 
@@ -309,29 +302,6 @@ round_is_due(const Database *database)
 		 has_passed(database->started_at, visit_interval()));
 }
 
-static bool
-register_worker(Database *database, const RoundOrder *order)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	BackgroundWorker worker = {
-		.bgw_type = "pg_slotctl worker",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "pg_slotctl",
-		.bgw_function_name = "slotctl_worker_main",
-		.bgw_notify_pid = MyProcPid,
-	};
-	bool		registered;
-
-	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl worker for database %u", database->oid);
-	memcpy(worker.bgw_extra, order, sizeof(RoundOrder));
-	*shared_seat(order->seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
-	registered = RegisterDynamicBackgroundWorker(&worker, &database->worker);
-	MemoryContextSwitchTo(caller);
-	return registered;
-}
-
 /* False if it has to wait for a free worker. */
 static bool
 start_round(Database *database, int seat)
@@ -346,7 +316,9 @@ start_round(Database *database, int seat)
 		.was_enabled = database->result.enabled,
 	};
 
-	if (!register_worker(database, &order))
+	*shared_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
+	database->worker = round_start(&order);
+	if (database->worker == NULL)
 		return false;
 
 	seat_is_taken[seat] = true;
@@ -464,7 +436,7 @@ slotctl_launcher_main(Datum argument)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	worker_set_option("default_transaction_isolation", "read committed", PGC_S_OVERRIDE);
 
 	before_shmem_exit(on_exit_launcher, (Datum) 0);
 	shared_set_launcher(true);
@@ -488,10 +460,6 @@ slotctl_launcher_main(Datum argument)
 		if (!tend_databases() && !in_recovery && shared_takeover_is_pending())
 			shared_end_takeover();
 		MemoryContextReset(tick);
-
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 Min(TICK_MS, slotctl_mark_interval), PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
+		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
 	}
 }

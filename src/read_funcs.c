@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "pause.h"
 #include "plugin_rows.h"
 #include "position.h"
 #include "publications.h"
@@ -120,15 +121,15 @@ exact_start(PositionArg restart, XLogRecPtr upto, const ReplicationSlot *slot, b
 static XLogRecPtr
 end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 {
-	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STANDBY_PATIENCE_MS);
+	TimestampTz deadline = pause_deadline(STANDBY_PATIENCE_MS);
 	XLogRecPtr	now = wal_now();
 	XLogRecPtr	whole = start;
 	XLogReaderState *reader;
 	XLogRecPtr	flushed;
-	int			delay_ms = 1;
+	int			delay_ms = FIRST_DELAY_MS;
 
 	while ((flushed = standbys_flushed()) < now && GetCurrentTimestamp() < deadline)
-		standbys_pause(&delay_ms);
+		pause_longer(&delay_ms);
 	if (flushed >= now)
 		return end;
 

@@ -9,8 +9,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
@@ -23,6 +21,7 @@
 #include "lead.h"
 #include "round.h"
 #include "shared.h"
+#include "worker.h"
 
 StaticAssertDecl(sizeof(RoundOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
 
@@ -35,6 +34,22 @@ static const char *const fixed_settings[][2] = {
 	{"lock_timeout", "1s"},
 	{"transaction_timeout", "0"},
 };
+
+/* Starts the worker.  Returns a handle to pfree(), or NULL if no worker is free. */
+BackgroundWorkerHandle *
+round_start(const RoundOrder *order)
+{
+	BackgroundWorker worker = worker_define("pg_slotctl worker", "slotctl_worker_main");
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	BackgroundWorkerHandle *handle;
+
+	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl worker for database %u", order->database);
+	memcpy(worker.bgw_extra, order, sizeof(RoundOrder));
+	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
+		handle = NULL;
+	MemoryContextSwitchTo(caller);
+	return handle;
+}
 
 static void
 do_round(const RoundOrder *order, RoundResult *result)
@@ -81,10 +96,7 @@ slotctl_worker_main(Datum argument)
 
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-	{
-		if (GetConfigOption(fixed_settings[i][0], true, false) != NULL)
-			SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
-	}
+		worker_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
 
 	/* The launcher logs a problem once, however often it recurs. */
 	PG_TRY();

@@ -6,6 +6,7 @@
 #define SLOTCTL_ROUND_H
 
 #include "access/xlogdefs.h"
+#include "postmaster/bgworker.h"
 
 /* What the launcher asks for.  It travels in bgw_extra. */
 typedef struct RoundOrder
@@ -17,6 +18,7 @@ typedef struct RoundOrder
 	bool		was_enabled;	/* did the last round find history on? */
 } RoundOrder;
 
+extern BackgroundWorkerHandle *round_start(const RoundOrder *order);
 extern PGDLLEXPORT void slotctl_worker_main(Datum argument);
 
 #endif							/* SLOTCTL_ROUND_H */

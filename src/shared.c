@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "pause.h"
 #include "shared.h"
 #include "slot_array.h"
 #include "slot_note.h"
@@ -318,7 +319,7 @@ read_result(Oid database, uint64 ticket, RoundResult *result)
 RoundResult
 shared_run_round(bool mark)
 {
-	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ROUND_TIMEOUT_MS);
+	TimestampTz deadline = pause_deadline(ROUND_TIMEOUT_MS);
 	RoundResult result = {.problem = "The pg_slotctl launcher did not answer. It needs one of max_worker_processes for itself."};
 	uint64		ticket = ask(mark);
 
@@ -385,7 +386,7 @@ shared_wait_for_takeover(void)
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
 	if (shared->takeover_deadline == 0)
-		shared->takeover_deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TAKEOVER_TIMEOUT_MS);
+		shared->takeover_deadline = pause_deadline(TAKEOVER_TIMEOUT_MS);
 	deadline = shared->takeover_deadline;
 	if (shared->launcher != NULL)
 		SetLatch(shared->launcher);

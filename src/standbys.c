@@ -7,16 +7,12 @@
  */
 #include "postgres.h"
 
-#include "pgstat.h"
-#include "storage/latch.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
 #include "settings.h"
 #include "slot_array.h"
 #include "standbys.h"
-
-#define MAX_DELAY_MS 32
 
 bool
 standbys_check_names(char **value, void **extra, GucSource source)
@@ -103,17 +99,6 @@ standbys_flushed(void)
 	list_free(listed);
 	pfree(setting);
 	return result;
-}
-
-/* Nobody wakes us when a standby replies, so poll, ever more slowly.  Start at 1. */
-void
-standbys_pause(int *delay_ms)
-{
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, *delay_ms,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-	*delay_ms = Min(2 * *delay_ms, MAX_DELAY_MS);
 }
 
 void

@@ -10,7 +10,6 @@
 
 extern bool standbys_check_names(char **value, void **extra, GucSource source);
 extern XLogRecPtr standbys_flushed(void);
-extern void standbys_pause(int *delay_ms);
 extern void standbys_report_wait(int level, XLogRecPtr lsn);
 
 #endif							/* SLOTCTL_STANDBYS_H */

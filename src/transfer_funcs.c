@@ -20,10 +20,10 @@
 #include "compat.h"
 #include "follow.h"
 #include "keeper.h"
+#include "pause.h"
 #include "position.h"
 #include "rights.h"
 #include "slot_array.h"
-#include "standbys.h"
 #include "state_doc.h"
 #include "timelines.h"
 #include "wal.h"
@@ -172,15 +172,15 @@ find_fork(const StateDoc *doc)
 static void
 wait_for_replay(const StateDoc *doc)
 {
-	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REPLAY_PATIENCE_MS);
-	int			delay_ms = 1;
+	TimestampTz deadline = pause_deadline(REPLAY_PATIENCE_MS);
+	int			delay_ms = FIRST_DELAY_MS;
 	ListCell   *cell;
 
 	foreach(cell, doc->slots)
 	{
 		while (RecoveryInProgress() && wal_is_future(((SlotState *) lfirst(cell))->confirmed_flush) &&
 			   GetCurrentTimestamp() < deadline)
-			standbys_pause(&delay_ms);
+			pause_longer(&delay_ms);
 	}
 }
 

@@ -24,7 +24,6 @@
 #include "catalog/pg_control.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -32,6 +31,7 @@
 
 #include "compat.h"
 #include "ddl_log.h"
+#include "hash_table.h"
 #include "wal.h"
 #include "wal_proof.h"
 
@@ -367,14 +367,6 @@ describe_spoiled(const Proof *proof)
 					need_describe(proof->spoiled_by));
 }
 
-static HTAB *
-create_hash(const char *name, Size key_size, Size entry_size)
-{
-	HASHCTL		control = {.keysize = key_size, .entrysize = entry_size, .hcxt = CurrentMemoryContext};
-
-	return hash_create(name, 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 /*
  * Looks for an obstacle to decoding the transactions in [position, end) by the
  * plan, which must not be borrowed.  For a slot, "end" is InvalidXLogRecPtr.
@@ -391,8 +383,8 @@ wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
 	Proof		proof = {0};
 
 	proof.ddl = ddl_log_create();
-	proof.files = create_hash("written files", sizeof(FileKey), sizeof(WrittenFile));
-	proof.writers = create_hash("suspect writers", sizeof(TransactionId), sizeof(SuspectWriter));
+	proof.files = hash_table_create("written files", sizeof(FileKey), sizeof(WrittenFile), context);
+	proof.writers = hash_table_create("suspect writers", sizeof(TransactionId), sizeof(SuspectWriter), context);
 
 	/* The log must cover all DDL that the look-up can have seen. */
 	collect(&proof, plan->read_lsn, now, to);
