@@ -45,8 +45,17 @@ typedef struct Following
 	Target		how;
 } Following;
 
+typedef enum SlotAction
+{
+	CREATE_SLOT,
+	UPDATE_SLOT,
+	ADOPT_SLOT,
+	DROP_SLOT
+} SlotAction;
+
 typedef struct SlotTask
 {
+	SlotAction	action;
 	const Following *following;
 	const char *name;
 	const CarriedSlot *carried; /* NULL if the slot is only to be checked */
@@ -135,31 +144,21 @@ update_acquired(const Following *following, const SlotState *state)
 	return refusal;
 }
 
+/* Makes the acquired slot follow the carried one, or without one only checks it. */
 static const char *
 update_slot(void *arg)
 {
 	const SlotTask *task = arg;
-	const Following *following = task->following;
-	const char *volatile refusal = NULL;
+	SlotState	state = slot_state_of(MyReplicationSlot);
 
-	place_acquire(task->name);
-	PG_TRY();
+	if (task->carried != NULL)
 	{
-		SlotState	state = slot_state_of(MyReplicationSlot);
-
 		/* What import_slots() has brought stands until a later mark comes. */
-		if (task->carried != NULL && following->newest_mark >= slot_note_as_of(task->name))
+		if (task->following->newest_mark >= slot_note_as_of(task->name))
 			state = task->carried->state;
-		if (task->carried != NULL)
-			slot_note_write(task->name, (SlotNote) {SLOT_COPY, state.timeline, false});
-		refusal = update_acquired(following, &state);
+		slot_note_write(task->name, (SlotNote) {SLOT_COPY, state.timeline, false});
 	}
-	PG_FINALLY();
-	{
-		place_release();
-	}
-	PG_END_TRY();
-	return refusal;
+	return update_acquired(task->following, &state);
 }
 
 /* After promotion: the server has guarded this copy, but cannot move one back. */
@@ -167,47 +166,44 @@ static const char *
 adopt_synced_slot(void *arg)
 {
 	const SlotTask *task = arg;
-	const char *volatile refusal = NULL;
+	const char *refusal = NULL;
 
-	place_acquire(task->name);
-	PG_TRY();
-	{
-		if (carried_is_behind(task->carried, MyReplicationSlot->data.confirmed_flush) ||
-			slot_is_invalidated(MyReplicationSlot))
-			refusal = place_acquired(&task->carried->state, task->following->how);
-		if (refusal != NULL)
-			place_invalidate();
-		slot_note_write(task->name, (SlotNote) {SLOT_ORIGINAL, task->carried->state.timeline, false});
-	}
-	PG_FINALLY();
-	{
-		place_release();
-	}
-	PG_END_TRY();
+	if (carried_is_behind(task->carried, MyReplicationSlot->data.confirmed_flush) ||
+		slot_is_invalidated(MyReplicationSlot))
+		refusal = place_acquired(&task->carried->state, task->following->how);
+	if (refusal != NULL)
+		place_invalidate();
+	slot_note_write(task->name, (SlotNote) {SLOT_ORIGINAL, task->carried->state.timeline, false});
 	return refusal;
 }
 
 static const char *
-create_slot(void *arg)
+attempt_task(void *arg)
 {
-	const SlotTask *task = arg;
+	SlotTask   *task = arg;
 
-	return place_new(&task->carried->state, task->following->how, false,
-					 task->following->taking_over ? SLOT_ORIGINAL : SLOT_COPY);
-}
-
-static const char *
-drop_slot(void *arg)
-{
-	ReplicationSlotDrop(((const SlotTask *) arg)->name, true);
+	switch (task->action)
+	{
+		case CREATE_SLOT:
+			return place_new(&task->carried->state, task->following->how, false,
+							 task->following->taking_over ? SLOT_ORIGINAL : SLOT_COPY);
+		case UPDATE_SLOT:
+			return place_with_slot(task->name, update_slot, task);
+		case ADOPT_SLOT:
+			return place_with_slot(task->name, adopt_synced_slot, task);
+		case DROP_SLOT:
+			ReplicationSlotDrop(task->name, true);
+			break;
+	}
 	return NULL;
 }
 
+/* A failure is kept for the slots view, and does not end the round. */
 static void
-run_task(Attempt attempt, const Following *following, const char *name, const CarriedSlot *carried)
+run_task(SlotAction action, const Following *following, const char *name, const CarriedSlot *carried)
 {
-	SlotTask	task = {following, name, carried};
-	const char *problem = attempt_run(attempt, &task);
+	SlotTask	task = {action, following, name, carried};
+	const char *problem = attempt_run(attempt_task, &task);
 
 	if (problem == NULL)
 		return;
@@ -261,9 +257,9 @@ review_other_slots(const Following *following)
 		if (wanted_copy(following, name) != NULL)
 			continue;
 		if (role == SLOT_IMPORTED && !following->spare_imported)
-			run_task(update_slot, following, name, NULL);
+			run_task(UPDATE_SLOT, following, name, NULL);
 		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && has_primary))
-			run_task(drop_slot, following, name, NULL);
+			run_task(DROP_SLOT, following, name, NULL);
 	}
 }
 
@@ -284,11 +280,11 @@ follow_slots(const Following *following)
 		if (carried == NULL || (slot == NULL && following->abandoned))
 			continue;
 		if (slot == NULL)
-			run_task(create_slot, following, name, carried);
+			run_task(CREATE_SLOT, following, name, carried);
 		else if (slot_is_synced(slot) && following->taking_over)
-			run_task(adopt_synced_slot, following, name, carried);
+			run_task(ADOPT_SLOT, following, name, carried);
 		else if (role_for(following, slot) != SLOT_UNKNOWN)
-			run_task(update_slot, following, name, carried);
+			run_task(UPDATE_SLOT, following, name, carried);
 	}
 }
 

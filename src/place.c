@@ -18,6 +18,15 @@
 #include "slot_array.h"
 #include "timelines.h"
 
+/* The arguments of place_new(). */
+typedef struct NewSlot
+{
+	const SlotState *state;
+	Target		target;
+	bool		temporary;
+	SlotRole	role;
+} NewSlot;
+
 SlotState
 slot_state_of(const ReplicationSlot *slot)
 {
@@ -56,6 +65,7 @@ hold_nothing(ReplicationSlot *slot)
 	slot->effective_catalog_xmin = InvalidTransactionId;
 }
 
+/* Takes the pins off the acquired slot.  The argument is a copy from before them. */
 static void
 put_back(int code, Datum argument)
 {
@@ -74,6 +84,7 @@ put_back(int code, Datum argument)
 	RESUME_INTERRUPTS();
 }
 
+/* The one write that makes the move.  For held_xmin, see slot_save(). */
 static void
 settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
 	   TransactionId held_xmin)
@@ -98,8 +109,9 @@ settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmi
 	slot_save(held_xmin);
 }
 
+/* May leave pins on the slot after a refusal or an error. */
 static const char *
-attempt(const SlotState *state, Target target, const ReplicationSlot *before)
+move_acquired(const SlotState *state, Target target, const ReplicationSlot *before)
 {
 	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
 	ReplicationSlot *slot = MyReplicationSlot;
@@ -160,7 +172,7 @@ place_acquired(const SlotState *state, Target target)
 
 	PG_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
 	{
-		refusal = attempt(state, target, before);
+		refusal = move_acquired(state, target, before);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
 
@@ -169,28 +181,30 @@ place_acquired(const SlotState *state, Target target)
 	return refusal;
 }
 
-/* Makes a slot.  Returns NULL, or the refusal with no slot left. */
-const char *
-place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
+/* Releases the acquired slot, if there is one.  Safe while handling an error. */
+void
+place_release(void)
+{
+	if (MyReplicationSlot == NULL)
+		return;
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	ReplicationSlotRelease();
+	RESUME_INTERRUPTS();
+}
+
+/*
+ * Runs the attempt and releases the slot however it ends: the server releases
+ * nothing when an error is caught in a subtransaction.
+ */
+static const char *
+run_and_release(Attempt attempt, void *arg)
 {
 	const char *volatile refusal = NULL;
 
-	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
 	PG_TRY();
 	{
-		refusal = place_acquired(state, target);
-		if (refusal == NULL && temporary)
-		{
-			SpinLockAcquire(&MyReplicationSlot->mutex);
-			MyReplicationSlot->data.persistency = RS_TEMPORARY;
-			SpinLockRelease(&MyReplicationSlot->mutex);
-		}
-		else if (refusal == NULL)
-		{
-			if (role != SLOT_UNKNOWN)
-				slot_note_write(NameStr(state->name), (SlotNote) {role, state->timeline, false});
-			ReplicationSlotPersist();
-		}
+		refusal = attempt(arg);
 	}
 	PG_FINALLY();
 	{
@@ -200,13 +214,48 @@ place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
 	return refusal;
 }
 
+/* Places the acquired slot, and unless that is refused ends its being ephemeral. */
+static const char *
+complete_new_slot(void *arg)
+{
+	const NewSlot *new = arg;
+	const char *refusal = place_acquired(new->state, new->target);
+
+	if (refusal != NULL)
+		return refusal;
+	if (new->temporary)
+	{
+		SpinLockAcquire(&MyReplicationSlot->mutex);
+		MyReplicationSlot->data.persistency = RS_TEMPORARY;
+		SpinLockRelease(&MyReplicationSlot->mutex);
+		return NULL;
+	}
+	if (new->role != SLOT_UNKNOWN)
+		slot_note_write(NameStr(new->state->name), (SlotNote) {new->role, new->state->timeline, false});
+	ReplicationSlotPersist();
+	return NULL;
+}
+
 /*
- * Acquires a user's logical slot of this database, even an invalidated one.
- * The caller must reach place_release() also after an error: the server
- * releases nothing when an error is caught in a subtransaction.
+ * Makes a slot, with a note if it is lasting and has a role.  Returns NULL, or
+ * the refusal with no slot left.
  */
-void
-place_acquire(const char *name)
+const char *
+place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
+{
+	NewSlot		new = {state, target, temporary, role};
+
+	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
+	return run_and_release(complete_new_slot, &new);
+}
+
+/*
+ * Runs the attempt with a user's logical slot of this database acquired, even
+ * an invalidated one, and returns its refusal.  No slot is acquired afterwards,
+ * also after an error.
+ */
+const char *
+place_with_slot(const char *name, Attempt attempt, void *arg)
 {
 	const ReplicationSlot *slot;
 
@@ -214,7 +263,7 @@ place_acquire(const char *name)
 	slot = slot_copy_acquired();
 	if (SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
 		!(slot_is_synced(slot) && RecoveryInProgress()))
-		return;
+		return run_and_release(attempt, arg);
 
 	ReplicationSlotRelease();
 	ereport(ERROR,
@@ -225,17 +274,7 @@ place_acquire(const char *name)
 			slot->data.database != MyDatabaseId ? errdetail("It belongs to another database.") :
 			errdetail("The server synchronizes it from the primary."),
 			errhint("Name a logical slot of this database."));
-}
-
-void
-place_release(void)
-{
-	if (MyReplicationSlot == NULL)
-		return;
-	HOLD_INTERRUPTS();
-	LWLockReleaseAll();
-	ReplicationSlotRelease();
-	RESUME_INTERRUPTS();
+	pg_unreachable();
 }
 
 /* Makes the acquired slot hold nothing, and fail whoever tries to read it. */

@@ -5,6 +5,7 @@
 #ifndef SLOTCTL_PLACE_H
 #define SLOTCTL_PLACE_H
 
+#include "attempt.h"
 #include "reach.h"
 #include "slot_note.h"
 
@@ -25,7 +26,7 @@ extern bool slot_state_same_kind(const SlotState *a, const SlotState *b);
 
 extern const char *place_new(const SlotState *state, Target target, bool temporary, SlotRole role);
 extern const char *place_acquired(const SlotState *state, Target target);
-extern void place_acquire(const char *name);
+extern const char *place_with_slot(const char *name, Attempt attempt, void *arg);
 extern void place_release(void);
 extern void place_invalidate(void);
 

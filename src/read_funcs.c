@@ -36,6 +36,15 @@ enum
 	ARG_OPTIONS
 };
 
+/* One call of the functions. */
+typedef struct Reading
+{
+	FunctionCallInfo fcinfo;
+	PluginRequest request;
+	bool		consume;
+	PGFunction	server_function;	/* its counterpart in the server */
+} Reading;
+
 PG_FUNCTION_INFO_V1(slotctl_get_changes);
 PG_FUNCTION_INFO_V1(slotctl_peek_changes);
 PG_FUNCTION_INFO_V1(slotctl_get_binary_changes);
@@ -76,6 +85,9 @@ take_restart_option(List **options, PositionArg *restart)
  * The position asked for if it can be exact, else the first after it that can.
  * A slot that moves, or gives transactions before their commit, needs all that
  * follows to be exact; a plain peek only what comes before "upto".
+ *
+ * This only chooses, and pins nothing.  The proof that counts is the one that
+ * the range's worker makes under its pin.
  */
 static XLogRecPtr
 exact_start(PositionArg restart, XLogRecPtr upto, const ReplicationSlot *slot, bool consume)
@@ -143,9 +155,12 @@ end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 	return Min(whole, end);
 }
 
+/* Reads the range with the acquired slot's plugin, and then moves the slot. */
 static void
-read_range(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
+read_range(Reading *reading)
 {
+	FunctionCallInfo fcinfo = reading->fcinfo;
+	PluginRequest *request = &reading->request;
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const SlotState state = slot_state_of(MyReplicationSlot);
 	Datum		values[PLUGIN_ROW_COLUMNS];
@@ -166,15 +181,18 @@ read_range(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
 		target.position = lsn_min(target.position, range_reached(reader));
 	range_close(reader);
 
-	if (consume)
+	if (reading->consume)
 		refusal = seek_acquired(target.position, request->start, false);
 	if (refusal != NULL)
 		reach_refuse(&target, refusal);
 }
 
-static Datum
-read_from_slot(FunctionCallInfo fcinfo, const PluginRequest *request, PGFunction server_function)
+/* Hands the slot, and the rest of the call, to the server's function. */
+static void
+read_from_slot(const Reading *reading)
 {
+	FunctionCallInfo fcinfo = reading->fcinfo;
+	const PluginRequest *request = &reading->request;
 	Datum	   *options = palloc(list_length(request->options) * sizeof(Datum));
 	ListCell   *cell;
 
@@ -184,13 +202,17 @@ read_from_slot(FunctionCallInfo fcinfo, const PluginRequest *request, PGFunction
 		PointerGetDatum(construct_array(options, list_length(request->options), TEXTOID, -1,
 										false, TYPALIGN_INT));
 	fcinfo->args[ARG_UPTO_LSN] = (NullableDatum) {.value = LSNGetDatum(request->end)};
-	return server_function(fcinfo);
+	place_release();
+	(void) reading->server_function(fcinfo);
 }
 
-/* Fills in the request's range.  True if it has been read, or is empty. */
-static bool
-read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consume)
+/* Chooses the range and who reads it.  A refusal is raised, never returned. */
+static const char *
+read_acquired(void *arg)
 {
+	Reading    *reading = arg;
+	FunctionCallInfo fcinfo = reading->fcinfo;
+	PluginRequest *request = &reading->request;
 	const ReplicationSlot *slot = slot_copy_acquired();
 	PositionArg restart;
 	bool		restarts = take_restart_option(&request->options, &restart);
@@ -205,46 +227,33 @@ read_unless_slot_can(FunctionCallInfo fcinfo, PluginRequest *request, bool consu
 					   NameStr(slot->data.name)),
 				errhint("slotctl.seek_slot() revives it if its position can still be proven."));
 
-	request->start = restarts ? exact_start(restart, upto, slot, consume) : slot->data.confirmed_flush;
+	request->start = restarts ? exact_start(restart, upto, slot, reading->consume) : slot->data.confirmed_flush;
 	request->end = lsn_min(wal_now(), upto);
 	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
 	if (upto >= request->start && (request->start != slot->data.confirmed_flush || !slot_is_usable(slot)))
-		read_range(fcinfo, request, consume);
+		read_range(reading);
 	else if (request->end == request->start)
 		InitMaterializedSRF(fcinfo, 0);
 	else
-		return false;
-	return true;
+		read_from_slot(reading);
+	return NULL;
 }
 
 static Datum
 read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction server_function)
 {
-	PluginRequest request = {.binary = binary};
+	Reading		reading = {fcinfo, {.binary = binary}, consume, server_function};
 
 	require_replication();
 	require_decoding();
 	require_argument(fcinfo, ARG_SLOT_NAME, "slot_name");
 	require_argument(fcinfo, ARG_OPTIONS, "options");
-	request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
-	request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
+	reading.request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
+	reading.request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
 	shared_wait_for_takeover();
 
-	place_acquire(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)));
-	PG_TRY();
-	{
-		if (!read_unless_slot_can(fcinfo, &request, consume))
-		{
-			place_release();
-			(void) read_from_slot(fcinfo, &request, server_function);
-		}
-	}
-	PG_FINALLY();
-	{
-		place_release();
-	}
-	PG_END_TRY();
+	(void) place_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
 	return (Datum) 0;
 }
 

@@ -45,9 +45,12 @@ begin_call(FunctionCallInfo fcinfo)
 	shared_wait_for_takeover();
 }
 
-/* The row (slot_name, lsn, restart_lsn), or as much of it as the function returns. */
+/*
+ * Warns of publications that the slot is too old for.  Returns the row
+ * (slot_name, lsn, restart_lsn), or as much of it as the function has.
+ */
 static Datum
-slot_row(FunctionCallInfo fcinfo, XLogRecPtr position)
+end_call(FunctionCallInfo fcinfo, XLogRecPtr position)
 {
 	const ReplicationSlot *slot = slot_copy(NameStr(*PG_GETARG_NAME(0)));
 	Datum		values[] = {PG_GETARG_DATUM(0), LSNGetDatum(position),
@@ -98,7 +101,7 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 		reach_refuse(&target, refusal);
 	if (!temporary)
 		shared_ask_for_round();
-	return slot_row(fcinfo, state.confirmed_flush);
+	return end_call(fcinfo, state.confirmed_flush);
 }
 
 Datum
@@ -136,28 +139,26 @@ slotctl_create_slot_lsn(PG_FUNCTION_ARGS)
 	return create_slot(fcinfo, state, flag_argument(fcinfo, 2, "temporary"), false);
 }
 
+static const char *
+seek_to_target(void *arg)
+{
+	const Target *target = arg;
+
+	return seek_acquired(target->position, target->position, target->force);
+}
+
 Datum
 slotctl_seek_slot(PG_FUNCTION_ARGS)
 {
-	const char *volatile refusal = NULL;
 	Target		target = {0};
+	const char *refusal;
 
 	begin_call(fcinfo);
 	target.force = force_argument(fcinfo, 2);
 	target.position = position_start_arg(fcinfo, 1);
 
-	place_acquire(NameStr(*PG_GETARG_NAME(0)));
-	PG_TRY();
-	{
-		refusal = seek_acquired(target.position, target.position, target.force);
-	}
-	PG_FINALLY();
-	{
-		place_release();
-	}
-	PG_END_TRY();
-
+	refusal = place_with_slot(NameStr(*PG_GETARG_NAME(0)), seek_to_target, &target);
 	if (refusal != NULL)
 		reach_refuse(&target, refusal);
-	return slot_row(fcinfo, target.position);
+	return end_call(fcinfo, target.position);
 }

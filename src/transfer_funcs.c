@@ -220,27 +220,19 @@ imported_role(void)
 }
 
 static const char *
-advance_existing(Import *import, const ReplicationSlot *slot)
+advance_acquired(void *arg)
 {
-	const char *name = NameStr(import->state.name);
-	const char *volatile refusal = NULL;
+	const SlotState *state = arg;
+	const char *name = NameStr(state->name);
+	const char *refusal = place_acquired(state, (Target) {0});
 
-	place_acquire(name);
-	PG_TRY();
-	{
-		refusal = place_acquired(&import->state, (Target) {0});
-		if (refusal == NULL && slot_note_read(name).role == SLOT_UNKNOWN)
-			slot_note_write(name, (SlotNote) {imported_role(), import->state.timeline, false});
-		if (refusal == NULL && RecoveryInProgress())
-			slot_note_set_as_of(name, wal_now());
-	}
-	PG_FINALLY();
-	{
-		place_release();
-	}
-	PG_END_TRY();
-	import->action = slot_is_usable(slot) ? "advanced" : "created";
-	return refusal;
+	if (refusal != NULL)
+		return refusal;
+	if (slot_note_read(name).role == SLOT_UNKNOWN)
+		slot_note_write(name, (SlotNote) {imported_role(), state->timeline, false});
+	if (RecoveryInProgress())
+		slot_note_set_as_of(name, wal_now());
+	return NULL;
 }
 
 /* The Attempt for one slot. */
@@ -276,8 +268,8 @@ import_slot(void *arg)
 		return "Without history, nothing would notice if replay removed its catalog rows. Import it after promotion, or set hot_standby_feedback and primary_slot_name.";
 	require_plugin(NameStr(state->plugin));
 
-	import->action = "created";
-	refusal = slot != NULL ? advance_existing(import, slot) :
+	import->action = slot != NULL && slot_is_usable(slot) ? "advanced" : "created";
+	refusal = slot != NULL ? place_with_slot(NameStr(state->name), advance_acquired, state) :
 		place_new(state, (Target) {0}, false, imported_role());
 	if (refusal == NULL)
 		return NULL;
