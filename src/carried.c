@@ -22,7 +22,7 @@
 #include "slot_array.h"
 #include "slot_filter.h"
 #include "store.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 typedef enum CarriedColumn
 {

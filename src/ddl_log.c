@@ -20,7 +20,7 @@
 #include "compat.h"
 #include "ddl_log.h"
 #include "hash_table.h"
-#include "wal.h"
+#include "wal_record.h"
 
 /* A transaction or subtransaction that has written to the catalogs. */
 typedef struct Writer

@@ -19,7 +19,7 @@
 #include "proof.h"
 #include "rights.h"
 #include "store.h"
-#include "wal.h"
+#include "wal_extent.h"
 #include "window.h"
 
 typedef enum HistoryColumn

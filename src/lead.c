@@ -26,7 +26,7 @@
 #include "settings.h"
 #include "slot_array.h"
 #include "timelines.h"
-#include "wal.h"
+#include "wal_extent.h"
 #include "window.h"
 
 static TransactionId

@@ -15,7 +15,7 @@
 #include "compat.h"
 #include "pin.h"
 #include "slot_array.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 /* How long to wait for a checkpoint that may be removing the wanted WAL. */
 #define CHECKPOINT_POLL_MS 2

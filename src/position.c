@@ -16,7 +16,7 @@
 
 #include "position.h"
 #include "timemap.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 #define MAX_POSITION_LENGTH 200
 

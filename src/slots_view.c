@@ -23,7 +23,7 @@
 #include "slot_array.h"
 #include "slot_filter.h"
 #include "timemap.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 typedef enum SlotsColumn
 {

@@ -13,7 +13,7 @@
 #include "position.h"
 #include "rights.h"
 #include "timemap.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 PG_FUNCTION_INFO_V1(slotctl_lsn_at);
 PG_FUNCTION_INFO_V1(slotctl_time_at);

@@ -26,7 +26,7 @@
 #include "slot_array.h"
 #include "state_doc.h"
 #include "timelines.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 #define NO_FORK PG_UINT64_MAX
 

@@ -10,15 +10,11 @@
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "access/timeline.h"
-#include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "pgstat.h"
 #include "storage/fd.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -57,113 +53,6 @@ typedef struct WalSource
 	TimestampTz reported_at;
 } WalSource;
 
-/* How far WAL can be read without waiting.  It may be inside a record. */
-XLogRecPtr
-wal_end(void)
-{
-	TimeLineID	timeline;
-
-	if (RecoveryInProgress())
-		return GetXLogReplayRecPtr(NULL);
-	return flushed_wal_end(&timeline);
-}
-
-static uint32
-page_header_size(XLogRecPtr lsn)
-{
-	return XLogSegmentOffset(lsn, wal_segment_size) < XLOG_BLCKSZ ?
-		SizeOfXLogLongPHD : SizeOfXLogShortPHD;
-}
-
-/* The end of the last record, flushed first; on a standby, of the last replayed. */
-XLogRecPtr
-wal_now(void)
-{
-	XLogRecPtr	now;
-
-	if (RecoveryInProgress())
-		return GetXLogReplayRecPtr(NULL);
-
-	/* When a page is full, the insert position is past the next one's header. */
-	now = GetXLogInsertRecPtr();
-	if (now % XLOG_BLCKSZ == page_header_size(now))
-		now -= page_header_size(now);
-	XLogFlush(now);
-	return now;
-}
-
-/* Could a record that is not written yet start before the position? */
-bool
-wal_is_future(XLogRecPtr position)
-{
-	XLogRecPtr	next = wal_now();
-
-	if (next % XLOG_BLCKSZ == 0)
-		next += page_header_size(next);
-	return position > next;
-}
-
-XLogRecPtr
-wal_segment_start(XLogRecPtr lsn)
-{
-	return lsn - XLogSegmentOffset(lsn, wal_segment_size);
-}
-
-/* A segment in which the timeline changes is whole only on the newer one. */
-static void
-segment_file_name(XLogRecPtr lsn, List *timelines, char *name)
-{
-	XLogRecPtr	last_byte = wal_segment_start(lsn) + wal_segment_size - 1;
-
-	XLogFileName(name, tliOfPointInHistory(last_byte, timelines),
-				 lsn / wal_segment_size, wal_segment_size);
-}
-
-char *
-wal_segment_name(XLogRecPtr lsn)
-{
-	char	   *name = palloc(MAXFNAMELEN);
-
-	segment_file_name(lsn, timeline_history(), name);
-	return name;
-}
-
-static bool
-segment_exists(XLogRecPtr lsn)
-{
-	char		path[sizeof(XLOGDIR) + MAXFNAMELEN] = XLOGDIR "/";
-	struct stat status;
-
-	if (lsn / wal_segment_size <= XLogGetLastRemovedSegno())
-		return false;
-	segment_file_name(lsn, timeline_history(), path + sizeof(XLOGDIR));
-	return stat(path, &status) == 0;
-}
-
-/* The start of the unbroken run of segments that reaches now, or "enough". */
-static XLogRecPtr
-present_since(XLogRecPtr enough)
-{
-	XLogRecPtr	oldest = wal_segment_start(wal_end() - 1);
-
-	while (oldest > enough && segment_exists(oldest - 1))
-		oldest -= wal_segment_size;
-	return oldest;
-}
-
-XLogRecPtr
-wal_oldest(void)
-{
-	return present_since(InvalidXLogRecPtr);
-}
-
-/* Is all WAL from lsn to now in pg_wal? */
-bool
-wal_is_present(XLogRecPtr lsn)
-{
-	return present_since(lsn) <= lsn;
-}
-
 static void
 report_removed(const char *segment)
 {
@@ -197,8 +86,8 @@ report_progress(WalSource *source, XLogRecPtr lsn)
 static void
 read_ahead(WalSource *source, XLogRecPtr page)
 {
-	char		path[sizeof(XLOGDIR) + MAXFNAMELEN] = XLOGDIR "/";
-	char	   *name = path + sizeof(XLOGDIR);
+	char		path[WAL_PATH_SIZE];
+	const char *name = wal_segment_path(page, source->timelines, path);
 	uint32		offset = XLogSegmentOffset(page, wal_segment_size);
 	uint64		size = MIN_READ_AHEAD;
 	ssize_t		got;
@@ -209,7 +98,6 @@ read_ahead(WalSource *source, XLogRecPtr page)
 	size = Min(Max(size, MIN_READ_AHEAD), (uint64) wal_segment_size - offset);
 	source->buffer_start = source->buffer_end = InvalidXLogRecPtr;
 
-	segment_file_name(page, source->timelines, name);
 	fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
 	if (fd < 0 && errno == ENOENT)
 		report_removed(name);
@@ -277,7 +165,7 @@ first_record_from(WalSource *source, XLogRecPtr page)
 	{
 		const char *bytes = get_page(source, page);
 		const XLogPageHeaderData *header = (const XLogPageHeaderData *) bytes;
-		uint64		offset = page_header_size(page);
+		uint64		offset = wal_page_header_size(page);
 
 		CHECK_FOR_INTERRUPTS();
 		if (header->xlp_magic != XLOG_PAGE_MAGIC || header->xlp_pageaddr != page)
@@ -494,89 +382,4 @@ wal_first_record(XLogRecPtr lsn)
 	lsn = wal_next(reader) ? reader->ReadRecPtr : now;
 	wal_close(reader);
 	return lsn;
-}
-
-/* This server's time in a commit record, never that of a replication origin. */
-TimestampTz
-wal_commit_time(XLogReaderState *record)
-{
-	return ((xl_xact_commit *) XLogRecGetData(record))->xact_time;
-}
-
-/* The transaction that a record commits or aborts; invalid for other records. */
-TransactionId
-wal_ended_xid(XLogReaderState *record)
-{
-	if (XLogRecGetRmid(record) != RM_XACT_ID)
-		return InvalidTransactionId;
-	if (wal_is_xact(record, XLOG_XACT_COMMIT) || wal_is_xact(record, XLOG_XACT_ABORT))
-		return XLogRecGetXid(record);
-
-	if (wal_is_xact(record, XLOG_XACT_COMMIT_PREPARED))
-	{
-		xl_xact_parsed_commit commit;
-
-		ParseCommitRecord(XLogRecGetInfo(record),
-						  (xl_xact_commit *) XLogRecGetData(record), &commit);
-		return commit.twophase_xid;
-	}
-	if (wal_is_xact(record, XLOG_XACT_ABORT_PREPARED))
-	{
-		xl_xact_parsed_abort rollback;
-
-		ParseAbortRecord(XLogRecGetInfo(record),
-						 (xl_xact_abort *) XLogRecGetData(record), &rollback);
-		return rollback.twophase_xid;
-	}
-	return InvalidTransactionId;
-}
-
-/* The subtransactions that end with a commit or abort record, and their count. */
-int
-wal_ended_subxids(XLogReaderState *record, TransactionId **subxids)
-{
-	xl_xact_parsed_commit commit;
-	xl_xact_parsed_abort rollback;
-
-	if (wal_is_commit(record))
-	{
-		ParseCommitRecord(XLogRecGetInfo(record),
-						  (xl_xact_commit *) XLogRecGetData(record), &commit);
-		*subxids = commit.subxacts;
-		return commit.nsubxacts;
-	}
-	ParseAbortRecord(XLogRecGetInfo(record),
-					 (xl_xact_abort *) XLogRecGetData(record), &rollback);
-	*subxids = rollback.subxacts;
-	return rollback.nsubxacts;
-}
-
-/* Does the record insert, update or delete rows of the relation in block 0? */
-bool
-wal_changes_rows(XLogReaderState *record)
-{
-	uint8		kind = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
-
-	if (XLogRecGetRmid(record) != RM_HEAP_ID)
-		return wal_is_heap2(record, XLOG_HEAP2_MULTI_INSERT);
-	return kind == XLOG_HEAP_INSERT || kind == XLOG_HEAP_UPDATE ||
-		kind == XLOG_HEAP_HOT_UPDATE || kind == XLOG_HEAP_DELETE ||
-		kind == XLOG_HEAP_CONFIRM;
-}
-
-/* The contents of a running-transactions record; NULL for other records. */
-xl_running_xacts *
-wal_running_xacts(XLogReaderState *record)
-{
-	if (XLogRecGetRmid(record) != RM_STANDBY_ID ||
-		(XLogRecGetInfo(record) & ~XLR_INFO_MASK) != XLOG_RUNNING_XACTS)
-		return NULL;
-	return (xl_running_xacts *) XLogRecGetData(record);
-}
-
-bool
-wal_is_truncate(XLogReaderState *record)
-{
-	return XLogRecGetRmid(record) == RM_HEAP_ID &&
-		(XLogRecGetInfo(record) & XLOG_HEAP_OPMASK) == XLOG_HEAP_TRUNCATE;
 }
