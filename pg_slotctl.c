@@ -27,12 +27,16 @@
 #include "src/gate.h"
 #include "src/keeper.h"
 #include "src/launcher.h"
+#include "src/pulse.h"
 #include "src/range_channel.h"
+#include "src/requests.h"
 #include "src/settings.h"
 #include "src/shared.h"
 #include "src/slot_array.h"
 #include "src/slot_filter.h"
+#include "src/slot_problems.h"
 #include "src/standbys.h"
+#include "src/takeover.h"
 
 PG_MODULE_MAGIC;
 
@@ -51,6 +55,10 @@ static const struct config_enum_entry diverged_actions[] = {
 	{"error", DIVERGED_ERROR, false},
 	{"warning", DIVERGED_WARNING, false},
 	{NULL, 0, false}
+};
+
+static const SharedArea *const shared_areas[] = {
+	&requests_area, &takeover_area, &slot_problems_area, &pulse_area
 };
 
 /* The variable's initial value is the default. */
@@ -121,9 +129,9 @@ _PG_init(void)
 		return;
 	}
 
-	shared_install();
+	shared_install(shared_areas, lengthof(shared_areas));
 	gate_install();
-	if (wal_level >= WAL_LEVEL_LOGICAL && max_replication_slots > 0 && !IsBinaryUpgrade)
+	if (requests_can_be_served())
 		launcher_install();
 }
 

@@ -29,6 +29,7 @@
 #include "settings.h"
 #include "slot_array.h"
 #include "slot_filter.h"
+#include "slot_problems.h"
 #include "timelines.h"
 #include "wal.h"
 #include "window.h"
@@ -207,7 +208,7 @@ run_task(SlotAction action, const Following *following, const char *name, const 
 
 	if (problem == NULL)
 		return;
-	shared_set_slot_problem(name, problem);
+	slot_problems_add(name, problem);
 	if (following->taking_over)
 		ereport(WARNING,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -268,7 +269,7 @@ follow_slots(const Following *following)
 {
 	ListCell   *cell;
 
-	shared_clear_slot_problems();
+	slot_problems_clear(MyDatabaseId);
 	review_other_slots(following);
 
 	foreach(cell, following->carried)

@@ -6,7 +6,7 @@
 #define SLOTCTL_FOLLOW_H
 
 #include "carried.h"
-#include "shared.h"
+#include "requests.h"
 
 extern void follow_round(RoundResult *result);
 extern void follow_take_over(void);

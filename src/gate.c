@@ -28,9 +28,10 @@
 #include "gate.h"
 #include "pause.h"
 #include "place.h"
+#include "requests.h"
 #include "settings.h"
-#include "shared.h"
 #include "standbys.h"
+#include "takeover.h"
 #include "timelines.h"
 
 /* Messages of the replication protocol. */
@@ -96,7 +97,7 @@ check_first_request(void)
 						name, LSN_FORMAT_ARGS(fork)));
 	}
 	slot_note_write(name, (SlotNote) {note.role, timeline_current(), false});
-	shared_ask_for_round();
+	requests_ask_for_round();
 }
 
 /* A walsender hears of a shutdown through a variable that is private to it. */
@@ -251,7 +252,7 @@ on_authentication(Port *port, int status)
 	if (status != STATUS_OK || (am_walsender && !am_db_walsender))
 		return;
 
-	shared_wait_for_takeover();
+	takeover_wait();
 	if (am_db_walsender)
 	{
 		plain_methods = PqCommMethods;

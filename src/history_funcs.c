@@ -17,6 +17,7 @@
 #include "history.h"
 #include "keeper.h"
 #include "proof.h"
+#include "requests.h"
 #include "rights.h"
 #include "store.h"
 #include "wal_extent.h"
@@ -60,7 +61,7 @@ at_transaction_end(XactEvent event, void *arg)
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 	{
 		may_have_switched = false;
-		shared_ask_for_round();
+		requests_ask_for_round();
 	}
 }
 
@@ -123,7 +124,7 @@ slotctl_mark(PG_FUNCTION_ARGS)
 	problem = history_is_enabled() ? history_obstacle() : DISABLED;
 	if (problem == NULL)
 	{
-		round = shared_run_round(true);
+		round = requests_run_round(true);
 		if (round.succeeded && round.enabled)
 			PG_RETURN_LSN(round.mark_lsn);
 		problem = round.succeeded ? "The transaction that starts history has not committed." : round.problem;
@@ -142,13 +143,11 @@ worker_problem(void)
 {
 	RoundResult round;
 
-	if (!shared_launcher_is_running())
+	if (!requests_launcher_is_running())
 		return "The launcher is not running. If this lasts, raise max_worker_processes and restart.";
-	if (!shared_last_round(MyDatabaseId, &round) || (round.succeeded && !round.enabled))
-		shared_ask_for_round();
-	else if (!round.succeeded && round.problem[0] != '\0')
-		return pstrdup(round.problem);
-	return NULL;
+	if (!requests_last_round(MyDatabaseId, &round) || (round.succeeded && !round.enabled))
+		requests_ask_for_round();
+	return requests_last_problem(MyDatabaseId);
 }
 
 /* For a database with a keeper but no position that works. */

@@ -29,9 +29,11 @@
 #include "launcher.h"
 #include "pause.h"
 #include "pulse.h"
+#include "requests.h"
 #include "round.h"
 #include "settings.h"
-#include "shared.h"
+#include "slot_problems.h"
+#include "takeover.h"
 #include "worker.h"
 
 #define RESTART_SECONDS 1
@@ -172,7 +174,7 @@ list_databases(void)
 static void
 take_requests(void)
 {
-	List	   *requests = shared_take_requests();
+	List	   *requests = requests_take();
 	ListCell   *cell;
 
 	/* After the requests, so that each one's database has been heard of. */
@@ -209,7 +211,7 @@ report_result(Database *database, uint64 ticket, const RoundResult *result)
 				errmsg("history is stalled in database \"%s\"", NameStr(database->name)),
 				errdetail_internal("%s", result->problem));
 	database->result = *result;
-	shared_publish(database->oid, ticket, result);
+	requests_publish(database->oid, ticket, result);
 }
 
 static RoundResult
@@ -224,7 +226,7 @@ failure(const Database *database, const char *problem)
 static void
 collect_round(Database *database)
 {
-	const RoundResult *result = shared_seat(database->order.seat);
+	const RoundResult *result = requests_seat(database->order.seat);
 	pid_t		pid;
 
 	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
@@ -316,7 +318,7 @@ start_round(Database *database, int seat)
 		.was_enabled = database->result.enabled,
 	};
 
-	*shared_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
+	*requests_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
 	database->worker = round_start(&order);
 	if (database->worker == NULL)
 		return false;
@@ -383,7 +385,8 @@ tend_databases(void)
 			collect_round(database);
 		if (database->worker == NULL && !database->listed)
 		{
-			shared_forget(database->oid);
+			requests_forget(database->oid);
+			slot_problems_clear(database->oid);
 			databases = foreach_delete_current(databases, cell);
 			pfree(database);
 		}
@@ -423,7 +426,7 @@ static void
 on_exit_launcher(int code, Datum argument)
 {
 	LWLockReleaseAll();
-	shared_set_launcher(false);
+	requests_set_launcher(false);
 }
 
 void
@@ -439,7 +442,7 @@ slotctl_launcher_main(Datum argument)
 	worker_set_option("default_transaction_isolation", "read committed", PGC_S_OVERRIDE);
 
 	before_shmem_exit(on_exit_launcher, (Datum) 0);
-	shared_set_launcher(true);
+	requests_set_launcher(true);
 	doorbell_listen(on_doorbell);
 	CacheRegisterSyscacheCallback(DATABASEOID, on_database_change, (Datum) 0);
 	in_recovery = RecoveryInProgress();
@@ -457,8 +460,8 @@ slotctl_launcher_main(Datum argument)
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();
 		pulse_take(&pulse);
-		if (!tend_databases() && !in_recovery && shared_takeover_is_pending())
-			shared_end_takeover();
+		if (!tend_databases() && !in_recovery && takeover_is_pending())
+			takeover_end();
 		MemoryContextReset(tick);
 		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
 	}

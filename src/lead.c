@@ -23,6 +23,7 @@
 #include "keeper.h"
 #include "lead.h"
 #include "pin.h"
+#include "pulse.h"
 #include "settings.h"
 #include "slot_array.h"
 #include "timelines.h"
@@ -100,7 +101,7 @@ publish(Mark *mark, const Mark *floor, List *published, List *current)
 	mark->floor_xmin = carried_hold(published, current, floor->xmin);
 	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, older_xid(held, mark->floor_xmin));
 
-	shared_count_own_transaction();
+	pulse_count_own_transaction();
 	if (is_first)
 		marks_delete_foreign();
 	marks_trim(previous.floor_lsn, floor->lsn);

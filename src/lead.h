@@ -5,7 +5,7 @@
 #ifndef SLOTCTL_LEAD_H
 #define SLOTCTL_LEAD_H
 
-#include "shared.h"
+#include "requests.h"
 
 extern void lead_round(bool must_mark, XLogRecPtr active_lsn, RoundResult *result);
 

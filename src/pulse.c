@@ -17,14 +17,53 @@
 
 #include "compat.h"
 #include "pulse.h"
-#include "shared.h"
 #include "slot_array.h"
+
+static pg_atomic_uint64 *own_transactions;
 
 /* As of the last call. */
 static List *old_slots = NIL;
 static XLogRecPtr old_end = InvalidXLogRecPtr;
 static XLogRecPtr old_important = InvalidXLogRecPtr;
 static uint64 old_activity = 0;
+
+static Size
+area_size(void)
+{
+	return sizeof(pg_atomic_uint64);
+}
+
+static void
+attach_area(void *memory, LWLock *area_lock, bool is_new)
+{
+	own_transactions = memory;
+	if (is_new)
+		pg_atomic_init_u64(own_transactions, 0);
+}
+
+const SharedArea pulse_area = {"pg_slotctl pulse", area_size, attach_area};
+
+/* For a worker, before it takes a transaction ID. */
+void
+pulse_count_own_transaction(void)
+{
+	(void) pg_atomic_fetch_add_u64(own_transactions, 1);
+}
+
+/*
+ * A number that grows whenever a transaction that is not a worker's takes an
+ * ID or ends.  While a worker has one open, it is a little too low.
+ */
+static uint64
+others_activity(void)
+{
+	uint64		events = U64FromFullTransactionId(ReadNextFullTransactionId());
+
+	LWLockAcquire(ProcArrayLock, LW_SHARED);
+	events += TransamVariables->xactCompletionCount;
+	LWLockRelease(ProcArrayLock);
+	return events - 2 * pg_atomic_read_u64(own_transactions);
+}
 
 /*
  * Has a standby begun to stream since the last call?  A new one has no WAL for
@@ -62,7 +101,7 @@ static void
 observe_wal(Pulse *pulse)
 {
 	bool		in_recovery = RecoveryInProgress();
-	uint64		activity = shared_others_activity();
+	uint64		activity = others_activity();
 	XLogRecPtr	end = in_recovery ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
 	XLogRecPtr	important = in_recovery ? end : GetLastImportantRecPtr();
 

@@ -7,6 +7,8 @@
 
 #include "access/xlogdefs.h"
 
+#include "shared.h"
+
 /* Counters that only grow; the launcher compares them with earlier values. */
 typedef struct Pulse
 {
@@ -20,6 +22,9 @@ typedef struct Pulse
 	uint64		slot_progress;	/* a slot moved forward */
 } Pulse;
 
+extern const SharedArea pulse_area;
+
+extern void pulse_count_own_transaction(void);
 extern void pulse_take(Pulse *pulse);
 
 #endif							/* SLOTCTL_PULSE_H */

@@ -20,9 +20,9 @@
 #include "publications.h"
 #include "rights.h"
 #include "seek.h"
-#include "shared.h"
 #include "slot_array.h"
 #include "standbys.h"
+#include "takeover.h"
 #include "timemap.h"
 #include "wal.h"
 
@@ -251,7 +251,7 @@ read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction serv
 	require_argument(fcinfo, ARG_OPTIONS, "options");
 	reading.request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
 	reading.request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
-	shared_wait_for_takeover();
+	takeover_wait();
 
 	(void) place_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
 	return (Datum) 0;

@@ -19,8 +19,8 @@
 #include "history.h"
 #include "keeper.h"
 #include "lead.h"
+#include "requests.h"
 #include "round.h"
-#include "shared.h"
 #include "worker.h"
 
 StaticAssertDecl(sizeof(RoundOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
@@ -92,7 +92,7 @@ slotctl_worker_main(Datum argument)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
-	result = shared_seat(order.seat);
+	result = requests_seat(order.seat);
 
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)

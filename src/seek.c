@@ -6,16 +6,16 @@
 
 #include "compat.h"
 #include "history.h"
+#include "requests.h"
 #include "seek.h"
-#include "shared.h"
 #include "timelines.h"
 
 /* Best effort: the launcher notices the move by itself a moment later. */
 static void
 publish_slots(void)
 {
-	if (!RecoveryInProgress() && shared_launcher_is_running() && history_is_enabled())
-		(void) shared_run_round(true);
+	if (!RecoveryInProgress() && requests_launcher_is_running() && history_is_enabled())
+		(void) requests_run_round(true);
 }
 
 static void

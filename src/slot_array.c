@@ -68,6 +68,20 @@ slots_free(void)
 	return count;
 }
 
+/* Is it made of the characters that a slot's name may have? */
+bool
+slot_name_is_valid(const char *name)
+{
+	return name[0] != '\0' && name[strspn(name, SLOT_NAME_CHARACTERS)] == '\0';
+}
+
+bool
+slot_name_is_reserved(const char *name)
+{
+	return strncmp(name, OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0;
+}
+
+/* Also true of a range's slot until it gets a plugin, but that one is never usable. */
 bool
 slot_is_keeper(const ReplicationSlot *slot)
 {
@@ -79,8 +93,7 @@ bool
 slot_is_own(const ReplicationSlot *slot)
 {
 	return slot_is_keeper(slot) ||
-		(slot->data.persistency == RS_EPHEMERAL &&
-		 strncmp(NameStr(slot->data.name), OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0);
+		(slot->data.persistency == RS_EPHEMERAL && slot_name_is_reserved(NameStr(slot->data.name)));
 }
 
 /* Is it a user's logical slot that outlives its session? */
@@ -105,7 +118,7 @@ void
 slot_check_new(const char *name, const char *plugin)
 {
 	(void) ReplicationSlotValidateName(name, ERROR);
-	if (strncmp(name, OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0 || strcmp(plugin, OWN_PLUGIN) == 0)
+	if (slot_name_is_reserved(name) || strcmp(plugin, OWN_PLUGIN) == 0)
 		ereport(ERROR,
 				errcode(ERRCODE_RESERVED_NAME),
 				errmsg("cannot create replication slot \"%s\" with plugin \"%s\"", name, plugin),

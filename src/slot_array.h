@@ -19,6 +19,9 @@ extern ReplicationSlot *slot_copy(const char *name);
 extern ReplicationSlot *slot_copy_acquired(void);
 extern int	slots_free(void);
 
+extern bool slot_name_is_valid(const char *name);
+extern bool slot_name_is_reserved(const char *name);
+
 extern bool slot_is_keeper(const ReplicationSlot *slot);
 extern bool slot_is_own(const ReplicationSlot *slot);
 extern bool slot_is_lasting(const ReplicationSlot *slot);

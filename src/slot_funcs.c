@@ -10,10 +10,11 @@
 #include "compat.h"
 #include "position.h"
 #include "publications.h"
+#include "requests.h"
 #include "rights.h"
 #include "seek.h"
-#include "shared.h"
 #include "slot_array.h"
+#include "takeover.h"
 #include "timelines.h"
 
 PG_FUNCTION_INFO_V1(slotctl_create_slot);
@@ -42,7 +43,7 @@ begin_call(FunctionCallInfo fcinfo)
 	require_replication();
 	require_decoding();
 	require_argument(fcinfo, 0, "slot_name");
-	shared_wait_for_takeover();
+	takeover_wait();
 }
 
 /*
@@ -100,7 +101,7 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 	if (refusal != NULL)
 		reach_refuse(&target, refusal);
 	if (!temporary)
-		shared_ask_for_round();
+		requests_ask_for_round();
 	return end_call(fcinfo, state.confirmed_flush);
 }
 

@@ -19,9 +19,11 @@
 #include "follow.h"
 #include "history.h"
 #include "proof.h"
+#include "requests.h"
 #include "rights.h"
 #include "slot_array.h"
 #include "slot_filter.h"
+#include "slot_problems.h"
 #include "timemap.h"
 #include "wal_extent.h"
 
@@ -55,10 +57,10 @@ why_not_carrying(Oid database)
 
 	if (history_obstacle() != NULL)
 		return history_obstacle();
-	(void) shared_last_round(database, &round);
+	(void) requests_last_round(database, &round);
 	if (!(database == MyDatabaseId ? history_is_enabled() : round.enabled))
 		return "Its database keeps no history. Run CREATE EXTENSION pg_slotctl or slotctl.enable_history() there.";
-	return !round.succeeded && round.problem[0] != '\0' ? pstrdup(round.problem) : NULL;
+	return requests_last_problem(database);
 }
 
 static const char *
@@ -87,7 +89,7 @@ reason_for_catalog(const ReplicationSlot *slot, Floor floor)
 
 	if (slot->data.database != MyDatabaseId)
 	{
-		(void) shared_last_round(slot->data.database, &round);
+		(void) requests_last_round(slot->data.database, &round);
 		floor = (Floor) {round.floor_xmin, "Query this view in the slot's database to learn why."};
 	}
 	if (!TransactionIdIsValid(floor.xmin))
@@ -131,7 +133,7 @@ reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor
 static const char *
 reason_for_slot(const ReplicationSlot *slot, const CarriedSlot *carried, Floor floor)
 {
-	const char *problem = shared_slot_problem(NameStr(slot->data.name));
+	const char *problem = slot_problems_find(NameStr(slot->data.name));
 
 	if (slot_is_invalidated(slot))
 		return psprintf("It has been invalidated.%s%s", problem ? " " : "", problem ? problem : "");
@@ -152,7 +154,7 @@ reason_for_absence(const CarriedSlot *carried, Floor floor)
 	if (reason == NULL && carried->database == MyDatabaseId && !TransactionIdIsValid(floor.xmin))
 		reason = floor.why_not;
 	if (reason == NULL)
-		reason = shared_slot_problem(NameStr(carried->state.name));
+		reason = slot_problems_find(NameStr(carried->state.name));
 	return psprintf("This server has no copy. %s", reason != NULL ? reason : "It is about to be made.");
 }
 

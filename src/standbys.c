@@ -29,7 +29,7 @@ standbys_check_names(char **value, void **extra, GucSource source)
 	{
 		const char *name = lfirst(cell);
 
-		if (name[0] == '\0' || name[strspn(name, SLOT_NAME_CHARACTERS)] != '\0')
+		if (!slot_name_is_valid(name))
 		{
 			GUC_check_errdetail("\"%s\" cannot be the name of a slot.", name);
 			return false;

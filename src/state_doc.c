@@ -172,7 +172,7 @@ read_slot(JsonbContainer *object, TimeLineID timeline)
 	SlotState  *slot = palloc0(sizeof(SlotState));
 
 	slot->name = name_member(object, "slot_name");
-	require(NameStr(slot->name)[strspn(NameStr(slot->name), SLOT_NAME_CHARACTERS)] == '\0',
+	require(slot_name_is_valid(NameStr(slot->name)),
 			"slot_name", "made of lower-case letters, digits and underscores");
 	slot->plugin = name_member(object, "plugin");
 	slot->confirmed_flush = lsn_member(object, "confirmed_flush_lsn");

@@ -22,9 +22,11 @@
 #include "keeper.h"
 #include "pause.h"
 #include "position.h"
+#include "requests.h"
 #include "rights.h"
 #include "slot_array.h"
 #include "state_doc.h"
+#include "takeover.h"
 #include "timelines.h"
 #include "wal_extent.h"
 
@@ -264,7 +266,7 @@ import_slot(void *arg)
 	}
 
 	if (RecoveryInProgress() && !follow_server_guards_slots() &&
-		(!shared_launcher_is_running() || keeper_copy(MyDatabaseId) == NULL))
+		(!requests_launcher_is_running() || keeper_copy(MyDatabaseId) == NULL))
 		return "Without history, nothing would notice if replay removed its catalog rows. Import it after promotion, or set hot_standby_feedback and primary_slot_name.";
 	require_plugin(NameStr(state->plugin));
 
@@ -326,9 +328,9 @@ slotctl_import_slots(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 
 	wait_for_replay(&doc);
-	if (RecoveryInProgress() && shared_launcher_is_running())
-		(void) shared_run_round(false);
-	shared_wait_for_takeover();
+	if (RecoveryInProgress() && requests_launcher_is_running())
+		(void) requests_run_round(false);
+	takeover_wait();
 
 	fork = find_fork(&doc);
 	foreach(cell, doc.slots)

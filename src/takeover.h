@@ -1,0 +1,16 @@
+/*
+ * takeover.h
+ *	  Keeping consumers out after a promotion, until the copies have been checked.
+ */
+#ifndef SLOTCTL_TAKEOVER_H
+#define SLOTCTL_TAKEOVER_H
+
+#include "shared.h"
+
+extern const SharedArea takeover_area;
+
+extern bool takeover_is_pending(void);
+extern void takeover_end(void);
+extern void takeover_wait(void);
+
+#endif							/* SLOTCTL_TAKEOVER_H */
