@@ -2,294 +2,27 @@
  * follow.c
  *	  A round on a standby, and the first one after its promotion.
  *
- * A standby keeps a keeper of its own and real copies of the carried slots,
- * placed like any slot in the past.  They exist before promotion, because a
- * client that finds no slot makes a new one and skips the gap.
+ * A standby has a keeper of its own, which follows the primary's floor, and
+ * copies of the carried slots, which copies.c looks after.
  *
- * A copy is safe while its xmin is not older than the primary's floor.  One
- * that is not is placed afresh or else invalidated: servers before 16 would
- * let it be read against missing catalog rows.  Stale state only ever leaves a
- * copy too far back, which gives duplicates and no gap.
- *
- * Only slots with a note are ours to touch; see slot_note.c.  That includes
- * those that this server carried when it was the primary, but not before
- * another primary's mark has come: HA tools start a crashed primary as a
- * standby and then promote it, and its slots are still the real ones.
+ * The slots that this server carried when it was the primary become copies
+ * too, but not before another primary's mark has come: HA tools start a crashed
+ * primary as a standby and then promote it, and its slots are still the real
+ * ones.
  */
 #include "postgres.h"
 
-#include "replication/walreceiver.h"
-
-#include "attempt.h"
 #include "compat.h"
+#include "copies.h"
 #include "follow.h"
 #include "keeper.h"
 #include "pin.h"
 #include "proof.h"
 #include "settings.h"
 #include "slot_array.h"
-#include "slot_filter.h"
-#include "slot_problems.h"
-#include "timelines.h"
 #include "wal.h"
-#include "window.h"
 
-/* What a round knows about the primary, and how it may place slots. */
-typedef struct Following
-{
-	bool		taking_over;
-	List	   *carried;
-	XLogRecPtr	newest_mark;
-	TransactionId floor_xmin;	/* invalid if not known */
-	bool		abandoned;		/* no mark for more than history_max_size */
-	bool		spare_imported; /* they need no check against the floor */
-	Target		how;
-} Following;
-
-typedef enum SlotAction
-{
-	CREATE_SLOT,
-	UPDATE_SLOT,
-	ADOPT_SLOT,
-	DROP_SLOT
-} SlotAction;
-
-typedef struct SlotTask
-{
-	SlotAction	action;
-	const Following *following;
-	const char *name;
-	const CarriedSlot *carried; /* NULL if the slot is only to be checked */
-} SlotTask;
-
-static bool
-setting_is(const char *name, const char *value)
-{
-	const char *setting = GetConfigOption(name, true, false);
-
-	return setting != NULL && strcmp(setting, value) == 0;
-}
-
-/*
- * With feedback but no physical slot, the primary takes our catalog xmin for a
- * plain one, and would keep dead rows in users' tables for the whole window.
- */
-bool
-follow_keeper_lacks_xmin(void)
-{
-	return hot_standby_feedback && setting_is("primary_slot_name", "");
-}
-
-/* Is a slot on this standby safe from replay even if no worker checks it? */
-bool
-follow_server_guards_slots(void)
-{
-	return SERVER_DECODES_IN_RECOVERY || (hot_standby_feedback && !follow_keeper_lacks_xmin());
-}
-
-/* Why this standby keeps no copy of the slot; NULL if it should. */
-const char *
-follow_why_not(const CarriedSlot *slot)
-{
-	if (!slot->chosen)
-		return "slotctl.synchronize_slot_names on the primary does not choose it.";
-	if (!slot_is_chosen(NameStr(slot->state.name), NameStr(slot->state.plugin)))
-		return "slotctl.synchronize_slot_names on this server does not choose it.";
-	if (slot->state.failover && RecoveryInProgress() && setting_is("sync_replication_slots", "on"))
-		return "It is left to the server's own slot synchronization, which has not copied it yet.";
-	return NULL;
-}
-
-static bool
-is_safe(const ReplicationSlot *slot, TransactionId floor_xmin)
-{
-	return slot_is_usable(slot) && TransactionIdIsValid(floor_xmin) &&
-		TransactionIdFollowsOrEquals(slot->data.catalog_xmin, floor_xmin) &&
-		proof_has_snapshot(slot->data.restart_lsn);
-}
-
-/*
- * Brings the acquired slot to the state and makes sure of it.  An unknown
- * floor proves nothing either way, and until promotion the next mark may
- * settle it.
- */
-static const char *
-update_acquired(const Following *following, const SlotState *state)
-{
-	SlotState	now = slot_state_of(MyReplicationSlot);
-	bool		must_judge = following->taking_over || TransactionIdIsValid(following->floor_xmin);
-	const char *refusal = NULL;
-
-	if (following->abandoned)
-	{
-		place_invalidate();
-		return "The primary writes no marks, so nothing shows that it keeps the catalog rows.";
-	}
-
-	/*
-	 * It moves before it is judged, so that it never lets go of WAL in
-	 * between.
-	 */
-	if (!slot_is_invalidated(MyReplicationSlot) &&
-		(!slot_state_same_kind(&now, state) || now.confirmed_flush != state->confirmed_flush))
-		refusal = place_acquired(state, following->how);
-
-	/*
-	 * A copy that cannot follow its slot back would skip what was asked for
-	 * again.
-	 */
-	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin)))
-		place_invalidate();
-	if (refusal == NULL && slot_is_invalidated(MyReplicationSlot))
-		refusal = place_acquired(state, following->how);
-	return refusal;
-}
-
-/* Makes the acquired slot follow the carried one, or without one only checks it. */
-static const char *
-update_slot(void *arg)
-{
-	const SlotTask *task = arg;
-	SlotState	state = slot_state_of(MyReplicationSlot);
-
-	if (task->carried != NULL)
-	{
-		/* What import_slots() has brought stands until a later mark comes. */
-		if (task->following->newest_mark >= slot_note_as_of(task->name))
-			state = task->carried->state;
-		slot_note_write(task->name, (SlotNote) {SLOT_COPY, state.timeline, false});
-	}
-	return update_acquired(task->following, &state);
-}
-
-/* After promotion: the server has guarded this copy, but cannot move one back. */
-static const char *
-adopt_synced_slot(void *arg)
-{
-	const SlotTask *task = arg;
-	const char *refusal = NULL;
-
-	if (carried_is_behind(task->carried, MyReplicationSlot->data.confirmed_flush) ||
-		slot_is_invalidated(MyReplicationSlot))
-		refusal = place_acquired(&task->carried->state, task->following->how);
-	if (refusal != NULL)
-		place_invalidate();
-	slot_note_write(task->name, (SlotNote) {SLOT_ORIGINAL, task->carried->state.timeline, false});
-	return refusal;
-}
-
-static const char *
-attempt_task(void *arg)
-{
-	SlotTask   *task = arg;
-
-	switch (task->action)
-	{
-		case CREATE_SLOT:
-			return place_new(&task->carried->state, task->following->how, false,
-							 task->following->taking_over ? SLOT_ORIGINAL : SLOT_COPY);
-		case UPDATE_SLOT:
-			return place_with_slot(task->name, update_slot, task);
-		case ADOPT_SLOT:
-			return place_with_slot(task->name, adopt_synced_slot, task);
-		case DROP_SLOT:
-			ReplicationSlotDrop(task->name, true);
-			break;
-	}
-	return NULL;
-}
-
-/* A failure is kept for the slots view, and does not end the round. */
-static void
-run_task(SlotAction action, const Following *following, const char *name, const CarriedSlot *carried)
-{
-	SlotTask	task = {action, following, name, carried};
-	const char *problem = attempt_run(attempt_task, &task);
-
-	if (problem == NULL)
-		return;
-	slot_problems_add(name, problem);
-	if (following->taking_over)
-		ereport(WARNING,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("replication slot \"%s\" did not survive the promotion", name),
-				errdetail_internal("%s", problem));
-}
-
-/* The carried slot of this database and name that should have a copy here. */
-static const CarriedSlot *
-wanted_copy(const Following *following, const char *name)
-{
-	const CarriedSlot *slot = carried_find(following->carried, name);
-
-	return slot != NULL && slot->database == MyDatabaseId && follow_why_not(slot) == NULL ? slot : NULL;
-}
-
-/*
- * The role in which a round may treat the slot; SLOT_UNKNOWN to leave it alone.
- * Once promoted, a slot that a consumer has already got to is the consumer's.
- */
-static SlotRole
-role_for(const Following *following, const ReplicationSlot *slot)
-{
-	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
-
-	if (!slot_is_lasting(slot) || slot->data.database != MyDatabaseId || slot_is_synced(slot))
-		return SLOT_UNKNOWN;
-	if (following->taking_over &&
-		(role == SLOT_ORIGINAL || slot->active_pid != 0 ||
-		 (timeline_begin() > following->newest_mark && slot->data.confirmed_flush > timeline_begin())))
-		return SLOT_UNKNOWN;
-	return role;
-}
-
-/* Drops or checks the slots of ours that the primary does not carry. */
-static void
-review_other_slots(const Following *following)
-{
-	bool		has_primary = !XLogRecPtrIsInvalid(following->newest_mark);
-	ListCell   *cell;
-
-	foreach(cell, slots_copy())
-	{
-		const char *name = NameStr(((ReplicationSlot *) lfirst(cell))->data.name);
-		SlotRole	role = role_for(following, lfirst(cell));
-
-		if (wanted_copy(following, name) != NULL)
-			continue;
-		if (role == SLOT_IMPORTED && !following->spare_imported)
-			run_task(UPDATE_SLOT, following, name, NULL);
-		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && has_primary))
-			run_task(DROP_SLOT, following, name, NULL);
-	}
-}
-
-static void
-follow_slots(const Following *following)
-{
-	ListCell   *cell;
-
-	slot_problems_clear(MyDatabaseId);
-	review_other_slots(following);
-
-	foreach(cell, following->carried)
-	{
-		const char *name = NameStr(((CarriedSlot *) lfirst(cell))->state.name);
-		const CarriedSlot *carried = wanted_copy(following, name);
-		const ReplicationSlot *slot = slot_copy(name);
-
-		if (carried == NULL || (slot == NULL && following->abandoned))
-			continue;
-		if (slot == NULL)
-			run_task(CREATE_SLOT, following, name, carried);
-		else if (slot_is_synced(slot) && following->taking_over)
-			run_task(ADOPT_SLOT, following, name, carried);
-		else if (role_for(following, slot) != SLOT_UNKNOWN)
-			run_task(UPDATE_SLOT, following, name, carried);
-	}
-}
-
-/* The oldest LSN from which a new keeper would have WAL and rewrite mappings. */
+/* Makes a keeper.  Returns the oldest LSN from which it has WAL and rewrite mappings. */
 static XLogRecPtr
 start_keeper(void)
 {
@@ -309,7 +42,7 @@ hold_floor(TransactionId floor_xmin)
 	TransactionId held = MyReplicationSlot->data.catalog_xmin;
 	const char *why_not;
 
-	if (follow_keeper_lacks_xmin())
+	if (standby_keeper_lacks_xmin())
 		floor_xmin = InvalidTransactionId;
 	else if (!TransactionIdIsValid(floor_xmin))
 		return;
@@ -349,6 +82,7 @@ follow_keeper(const Mark *newest, TransactionId floor_xmin)
 /*
  * Reads the slots before the floor: against a newer floor than their own they
  * can only seem less safe, and the mark that brought it brings another round.
+ * False if this database has no mark.
  */
 static bool
 begin_following(Following *following, Mark *newest)
@@ -360,7 +94,7 @@ begin_following(Following *following, Mark *newest)
 		return false;
 	following->newest_mark = newest->lsn;
 	following->floor_xmin = proof_floor(&why_not);
-	following->spare_imported = follow_server_guards_slots();
+	following->spare_imported = standby_guards_slots();
 	following->abandoned = !following->taking_over && !TransactionIdIsValid(following->floor_xmin) &&
 		wal_now() - newest->lsn > history_max_bytes();
 	return true;
@@ -377,6 +111,7 @@ was_last_to_lead(const Following *following)
 		following->newest_mark < slot_note_as_of(NameStr(keeper->data.name));
 }
 
+/* Called in a transaction with history_lock() held, like the two that follow. */
 void
 follow_round(RoundResult *result)
 {
@@ -390,7 +125,7 @@ follow_round(RoundResult *result)
 	/* The keeper goes first, to get a slot and to hold what new copies need. */
 	if (keeper_copy(MyDatabaseId) == NULL)
 		follow_keeper(&newest, following.floor_xmin);
-	follow_slots(&following);
+	copies_update(&following);
 	follow_keeper(&newest, following.floor_xmin);
 	result->floor_xmin = following.floor_xmin;
 }
@@ -446,7 +181,7 @@ follow_take_over(void)
 	{
 		following.how.trust_floor = keeper != NULL && slot_is_usable(keeper) &&
 			TransactionIdIsValid(keeper->data.catalog_xmin);
-		follow_slots(&following);
+		copies_update(&following);
 	}
 
 	if (!following.how.trust_floor || !TransactionIdIsValid(following.floor_xmin))
@@ -466,6 +201,6 @@ follow_stop(bool in_recovery)
 {
 	Following	following = {.taking_over = !in_recovery, .abandoned = in_recovery};
 
-	following.spare_imported = !in_recovery || follow_server_guards_slots();
-	review_other_slots(&following);
+	following.spare_imported = !in_recovery || standby_guards_slots();
+	copies_review_uncarried(&following);
 }

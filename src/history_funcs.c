@@ -13,7 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "follow.h"
+#include "copies.h"
 #include "history.h"
 #include "keeper.h"
 #include "proof.h"
@@ -191,7 +191,7 @@ history_status(const Window *window)
 	if (XLogRecPtrIsInvalid(window->oldest.lsn))
 		return waiting_status(window);
 
-	if (RecoveryInProgress() && follow_keeper_lacks_xmin())
+	if (RecoveryInProgress() && standby_keeper_lacks_xmin())
 		return (Status) {"ready",
 		"The window will start anew at promotion: with hot_standby_feedback and no primary_slot_name, holding it would hold back VACUUM of the primary's tables. Set primary_slot_name."};
 	return (Status) {"ready", "Every position from oldest_lsn to now works."};

@@ -19,6 +19,7 @@
 #include "history.h"
 #include "keeper.h"
 #include "lead.h"
+#include "place.h"
 #include "requests.h"
 #include "round.h"
 #include "worker.h"

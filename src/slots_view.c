@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "follow.h"
+#include "copies.h"
 #include "history.h"
 #include "proof.h"
 #include "requests.h"
@@ -117,9 +117,9 @@ reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor
 				"It was made on this standby and does not follow a slot of the primary.";
 		if (role == SLOT_ORIGINAL)
 			return "It has not been checked since this server became a standby.";
-		if (role == SLOT_COPY || !follow_server_guards_slots())
+		if (role == SLOT_COPY || !standby_guards_slots())
 			reason = why_not_carrying(slot->data.database);
-		if (reason == NULL && (role == SLOT_COPY || !follow_server_guards_slots()))
+		if (reason == NULL && (role == SLOT_COPY || !standby_guards_slots()))
 			reason = reason_for_catalog(slot, floor);
 	}
 
@@ -150,7 +150,7 @@ reason_for_absence(const CarriedSlot *carried, Floor floor)
 	const char *reason = why_not_carrying(carried->database);
 
 	if (reason == NULL)
-		reason = follow_why_not(carried);
+		reason = copies_why_not(carried);
 	if (reason == NULL && carried->database == MyDatabaseId && !TransactionIdIsValid(floor.xmin))
 		reason = floor.why_not;
 	if (reason == NULL)

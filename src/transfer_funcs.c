@@ -18,7 +18,7 @@
 
 #include "attempt.h"
 #include "compat.h"
-#include "follow.h"
+#include "copies.h"
 #include "keeper.h"
 #include "pause.h"
 #include "position.h"
@@ -265,7 +265,7 @@ import_slot(void *arg)
 		return NULL;
 	}
 
-	if (RecoveryInProgress() && !follow_server_guards_slots() &&
+	if (RecoveryInProgress() && !standby_guards_slots() &&
 		(!requests_launcher_is_running() || keeper_copy(MyDatabaseId) == NULL))
 		return "Without history, nothing would notice if replay removed its catalog rows. Import it after promotion, or set hot_standby_feedback and primary_slot_name.";
 	require_plugin(NameStr(state->plugin));
