@@ -258,7 +258,7 @@ requests_last_problem(Oid database)
 {
 	RoundResult result;
 
-	if (!requests_last_round(database, &result) || result.succeeded || result.problem[0] == '\0')
+	if (!requests_last_round(database, &result) || result.problem[0] == '\0')
 		return NULL;
 	return pstrdup(result.problem);
 }

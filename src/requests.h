@@ -23,7 +23,7 @@ typedef struct RoundResult
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
 	TransactionId awaited_xmin; /* as in Window */
 	TransactionId floor_xmin;	/* on a standby, as from proof_floor() */
-	char		problem[PROBLEM_SIZE];	/* why it did not succeed */
+	char		problem[PROBLEM_SIZE];	/* why it did not succeed; else empty */
 } RoundResult;
 
 /* What has been asked of the launcher for one database. */

@@ -104,6 +104,7 @@ slotctl_worker_main(Datum argument)
 	{
 		do_round(&order, result);
 		result->succeeded = true;
+		result->problem[0] = '\0';
 	}
 	PG_CATCH();
 	{
