@@ -11,6 +11,7 @@
 #include "executor/executor.h"
 #include "funcapi.h"
 
+#include "arguments.h"
 #include "plugin_rows.h"
 #include "position.h"
 #include "rights.h"

@@ -81,7 +81,7 @@ history_set_enabled(bool enabled)
 
 /* What in the server's configuration keeps all workers from running; or NULL. */
 const char *
-history_obstacle(void)
+history_config_problem(void)
 {
 	if (!shared_is_available())
 		return "The library is not preloaded. Add pg_slotctl to shared_preload_libraries and restart.";

@@ -121,7 +121,7 @@ slotctl_mark(PG_FUNCTION_ARGS)
 
 	require_replication();
 	PreventCommandDuringRecovery("mark()");
-	problem = history_is_enabled() ? history_obstacle() : DISABLED;
+	problem = history_is_enabled() ? history_config_problem() : DISABLED;
 	if (problem == NULL)
 	{
 		round = requests_run_round(true);
@@ -172,7 +172,7 @@ waiting_status(const Window *window)
 static Status
 history_status(const Window *window)
 {
-	const char *problem = history_obstacle();
+	const char *problem = history_config_problem();
 
 	if (!history_is_enabled())
 		return (Status) {"off", DISABLED};

@@ -201,6 +201,7 @@ has_passed(TimestampTz since, int64 milliseconds)
 	return now < since || now >= TimestampTzPlusMilliseconds(since, milliseconds);
 }
 
+/* Logs a problem once, however often it recurs, and answers the requests. */
 static void
 report_result(Database *database, uint64 ticket, const RoundResult *result)
 {
@@ -223,6 +224,7 @@ failure(const Database *database, const char *problem)
 	return result;
 }
 
+/* Takes the result of the round, if its worker has exited. */
 static void
 collect_round(Database *database)
 {
@@ -287,6 +289,10 @@ visit_interval(void)
 	return Max(interval, MIN_VISIT_MS);
 }
 
+/*
+ * A new request, or a promotion, does not wait for the pause that follows a
+ * failed round.
+ */
 static bool
 round_is_due(const Database *database)
 {
@@ -339,8 +345,9 @@ start_round(Database *database, int seat)
 	return true;
 }
 
+/* The next tick tries again.  If that goes on, it counts as a failed round. */
 static void
-wait_for_worker(Database *database)
+note_lack_of_worker(Database *database)
 {
 	if (database->waiting_since == 0)
 		database->waiting_since = now;
@@ -399,7 +406,7 @@ tend_databases(void)
 		bool		waiting = database->worker == NULL && round_is_due(database);
 
 		if (waiting && free_seat() >= 0 && !start_round(database, free_seat()))
-			wait_for_worker(database);
+			note_lack_of_worker(database);
 		if (!database->result.succeeded || database->waiting_since != 0 ||
 			((waiting || database->worker != NULL) && has_passed(database->started_at, PATIENCE_MS)))
 			keeper_shed(database->oid);

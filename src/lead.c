@@ -116,7 +116,7 @@ publish(Mark *mark, const Mark *floor, List *published, List *current)
 
 /*
  * Called in a transaction with history_lock() held; may commit it and start
- * another.
+ * another.  The first two arguments are as in RoundOrder.
  */
 void
 lead_round(bool must_mark, XLogRecPtr active_lsn, RoundResult *result)

@@ -65,11 +65,13 @@ begin_scan(const char *index, MarkColumn column, ScanDirection direction,
 {
 	MarkScan   *scan = palloc0(sizeof(MarkScan));
 	ScanKeyData key;
+	Oid			index_oid;
 
 	scan->relation = store_open(MARKS_RELATION, AccessShareLock);
 	if (scan->relation == NULL)
 		return scan;
-	if (!OidIsValid(store_find(index)))
+	index_oid = store_find(index);
+	if (!OidIsValid(index_oid))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("index \"%s\" of pg_slotctl is missing", index),
@@ -80,7 +82,7 @@ begin_scan(const char *index, MarkColumn column, ScanDirection direction,
 				BTGreaterEqualStrategyNumber : BTLessEqualStrategyNumber,
 				comparison, bound);
 	scan->direction = direction;
-	scan->index = index_open(store_find(index), AccessShareLock);
+	scan->index = index_open(index_oid, AccessShareLock);
 	scan->snapshot = store_snapshot(scan->relation);
 	scan->scan = systable_beginscan_ordered(scan->relation, scan->index, scan->snapshot, 1, &key);
 	return scan;
@@ -134,6 +136,7 @@ next_row(MarkScan *scan, Mark *mark, bool *foreign)
 	return true;
 }
 
+/* At the end of the scan, returns false and leaves *mark unchanged. */
 bool
 marks_next(MarkScan *scan, Mark *mark)
 {
@@ -223,6 +226,7 @@ with_epoch(TransactionId xid)
 	return FullTransactionIdGetDatum(FullTransactionIdFromU64(U64FromFullTransactionId(next) - age));
 }
 
+/* Like the two below, needs history_lock(). */
 void
 mark_insert(const Mark *mark)
 {

@@ -113,6 +113,8 @@ pin_oldest_wal(void)
  * that WAL.  Such a checkpoint would end this session to invalidate the slot,
  * or worse, remove the WAL and leave the slot.  No checkpoint gets as far as
  * its choice while we hold the allocation lock.
+ *
+ * False if it is worth trying again; true also if the WAL is gone already.
  */
 static bool
 try_claim(XLogRecPtr lsn, bool regardless)
@@ -144,13 +146,13 @@ pin_wal(XLogRecPtr lsn)
 		return psprintf("It needs WAL from %X/%X, which is more than max_slot_wal_keep_size allows.",
 						LSN_FORMAT_ARGS(lsn));
 
-	/* Well inside wal_keep_size, the checkpoint will leave it too. */
 	for (int polls = 0; wal_is_present(lsn); polls++)
 	{
 		bool		last = polls == CHECKPOINT_POLLS;
+		int			kept_mb = last ? wal_keep_size_mb : wal_keep_size_mb / 2;
 
-		if (try_claim(lsn, lsn >= start_of_last(last ? wal_keep_size_mb : wal_keep_size_mb / 2) &&
-					  wal_keep_size_mb > 0))
+		/* Well inside wal_keep_size, the checkpoint will leave it too. */
+		if (try_claim(lsn, wal_keep_size_mb > 0 && lsn >= start_of_last(kept_mb)))
 			break;
 		if (last)
 			return psprintf("It needs WAL segment %s, which the running checkpoint is about to remove. Raising wal_keep_size at once, with a reload, saves it.",

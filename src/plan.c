@@ -89,7 +89,10 @@ plan_mark_of_record(XLogReaderState *record, Mark *mark)
 	return true;
 }
 
-/* One that did ends later, or is still running at the next record or now. */
+/*
+ * Did a prepared transaction live through the shutdown?  If so, it ends later,
+ * or is still running at the next running-transactions record or now.
+ */
 static bool
 transaction_survived(const Mark *shutdown)
 {
@@ -138,6 +141,7 @@ plan_from_marks(XLogRecPtr position, RestartPlan *plan)
 	return complete;
 }
 
+/* Has the server's snapshot builder left its state for this record on disk? */
 bool
 snapshot_file_exists(XLogRecPtr restart_lsn)
 {

@@ -14,22 +14,15 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "arguments.h"
 #include "position.h"
 #include "timemap.h"
 #include "wal_extent.h"
 
 #define MAX_POSITION_LENGTH 200
+#define POSITION_HINT "Give an LSN such as '0/16B3748' or a time such as '2026-12-25 10:00+08'."
 
-void
-require_argument(FunctionCallInfo fcinfo, int argno, const char *name)
-{
-	if (PG_ARGISNULL(argno))
-		ereport(ERROR,
-				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("%s must not be null", name),
-				errhint("Pass a value for it."));
-}
-
+/* Allows white space around it.  False if it is no LSN. */
 bool
 position_parse_lsn(const char *text, XLogRecPtr *lsn)
 {
@@ -61,7 +54,7 @@ position_parse(const char *text)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a position cannot be longer than %d bytes", MAX_POSITION_LENGTH),
-				errhint("Give an LSN such as '0/16B3748' or a time such as '2026-12-25 10:00+08'."));
+				errhint(POSITION_HINT));
 	if (position_parse_lsn(text, &lsn))
 		return (PositionArg) {.lsn = lsn};
 
@@ -80,7 +73,7 @@ position_parse(const char *text)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" is neither an LSN nor a time", text),
-				errhint("Give an LSN such as '0/16B3748' or a time such as '2026-12-25 10:00+08'."));
+				errhint(POSITION_HINT));
 	}
 	PG_END_TRY();
 	return (PositionArg) {.is_time = true, .time = time};

@@ -17,7 +17,6 @@ typedef struct PositionArg
 	TimestampTz time;
 } PositionArg;
 
-extern void require_argument(FunctionCallInfo fcinfo, int argno, const char *name);
 extern bool position_parse_lsn(const char *text, XLogRecPtr *lsn);
 extern PositionArg position_parse(const char *text);
 extern XLogRecPtr position_start(PositionArg start);

@@ -33,9 +33,9 @@
 #define SILENT_DISTANCES 16
 #define MIN_SILENT_BYTES (UINT64CONST(64) * 1024 * 1024)
 
-/* A keeper holds WAL from before its floor, but nothing else. */
+/* From where the slot holds all: before its floor, a keeper holds only WAL. */
 XLogRecPtr
-slot_holds_since(const ReplicationSlot *slot)
+proof_held_since(const ReplicationSlot *slot)
 {
 	return slot_is_keeper(slot) ? slot->data.confirmed_flush : slot->data.restart_lsn;
 }
@@ -56,7 +56,7 @@ slots_in_place_since(XLogRecPtr lsn, const ReplicationSlot *self)
 
 		if (self != NULL && strcmp(NameStr(slot->data.name), NameStr(self->data.name)) == 0)
 			*slot = *self;
-		if (slot_is_usable(slot) && slot_holds_since(slot) <= lsn)
+		if (slot_is_usable(slot) && proof_held_since(slot) <= lsn)
 			slots = lappend(slots, slot);
 	}
 	return slots;
@@ -82,6 +82,7 @@ holds_xmin(TransactionId held, TransactionId needed)
 	return TransactionIdIsValid(held) && TransactionIdPrecedesOrEquals(held, needed);
 }
 
+/* Is some slot a witness for the plan?  For "self", see slots_in_place_since(). */
 bool
 proof_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
 {
@@ -213,7 +214,10 @@ proof_floor(const char **why_not)
 	return *why_not == NULL ? newest.floor_xmin : InvalidTransactionId;
 }
 
-/* Only in recovery, or where the keeper has held its xmin since. */
+/*
+ * Does the primary's floor cover the plan?  That proves it only in recovery,
+ * or after it if this server's keeper has held the floor's xmin ever since.
+ */
 bool
 proof_by_floor(const RestartPlan *plan, const ReplicationSlot *self)
 {

@@ -9,7 +9,7 @@
 
 #include "plan.h"
 
-extern XLogRecPtr slot_holds_since(const ReplicationSlot *slot);
+extern XLogRecPtr proof_held_since(const ReplicationSlot *slot);
 extern bool proof_by_slot(const RestartPlan *plan, const ReplicationSlot *self);
 extern bool proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self);
 extern bool proof_has_snapshot(XLogRecPtr restart_lsn);

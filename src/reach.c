@@ -172,7 +172,7 @@ first_witnessed(XLogRecPtr oldest_wal)
 	foreach(cell, slots_copy())
 	{
 		const ReplicationSlot *slot = lfirst(cell);
-		XLogRecPtr	from = Max(slot_holds_since(slot), oldest_wal);
+		XLogRecPtr	from = Max(proof_held_since(slot), oldest_wal);
 		XLogRecPtr	position;
 		RestartPlan plan;
 

@@ -13,6 +13,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "arguments.h"
 #include "compat.h"
 #include "pause.h"
 #include "plugin_rows.h"

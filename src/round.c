@@ -99,7 +99,7 @@ slotctl_worker_main(Datum argument)
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
 		worker_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
 
-	/* The launcher logs a problem once, however often it recurs. */
+	/* An error is not logged here: the launcher reports it. */
 	PG_TRY();
 	{
 		do_round(&order, result);

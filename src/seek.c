@@ -31,8 +31,9 @@ warn_of_synced_copies(const SlotState *state)
 }
 
 /*
- * Moves the acquired slot.  Returns NULL, or the refusal with the slot
- * unchanged.  Whoever moves a slot has settled where its consumer stands.
+ * Moves the acquired slot; two_phase_at counts only if it is two-phase.  Returns
+ * NULL, or the refusal with the slot unchanged.  Whoever moves a slot has
+ * settled where its consumer stands, so it is no longer taken to have diverged.
  */
 const char *
 seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)

@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "utils/pg_lsn.h"
 
+#include "arguments.h"
 #include "compat.h"
 #include "position.h"
 #include "publications.h"
@@ -20,13 +21,6 @@
 PG_FUNCTION_INFO_V1(slotctl_create_slot);
 PG_FUNCTION_INFO_V1(slotctl_create_slot_lsn);
 PG_FUNCTION_INFO_V1(slotctl_seek_slot);
-
-static bool
-flag_argument(FunctionCallInfo fcinfo, int argno, const char *name)
-{
-	require_argument(fcinfo, argno, name);
-	return PG_GETARG_BOOL(argno);
-}
 
 static bool
 force_argument(FunctionCallInfo fcinfo, int argno)

@@ -53,10 +53,11 @@ PG_FUNCTION_INFO_V1(slotctl_slot_status);
 static const char *
 why_not_carrying(Oid database)
 {
+	const char *problem = history_config_problem();
 	RoundResult round = {0};
 
-	if (history_obstacle() != NULL)
-		return history_obstacle();
+	if (problem != NULL)
+		return problem;
 	(void) requests_last_round(database, &round);
 	if (!(database == MyDatabaseId ? history_is_enabled() : round.enabled))
 		return "Its database keeps no history. Run CREATE EXTENSION pg_slotctl or slotctl.enable_history() there.";
@@ -118,9 +119,11 @@ reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor
 		if (role == SLOT_ORIGINAL)
 			return "It has not been checked since this server became a standby.";
 		if (role == SLOT_COPY || !standby_guards_slots())
+		{
 			reason = why_not_carrying(slot->data.database);
-		if (reason == NULL && (role == SLOT_COPY || !standby_guards_slots()))
-			reason = reason_for_catalog(slot, floor);
+			if (reason == NULL)
+				reason = reason_for_catalog(slot, floor);
+		}
 	}
 
 	if (reason == NULL && !wal_is_present(slot->data.restart_lsn))
@@ -130,6 +133,7 @@ reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor
 	return reason;
 }
 
+/* Why the slot would not survive a failover; NULL if it would. */
 static const char *
 reason_for_slot(const ReplicationSlot *slot, const CarriedSlot *carried, Floor floor)
 {

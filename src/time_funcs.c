@@ -8,9 +8,9 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "arguments.h"
 #include "marks.h"
 #include "plan.h"
-#include "position.h"
 #include "rights.h"
 #include "timemap.h"
 #include "wal_extent.h"
@@ -52,12 +52,13 @@ Datum
 slotctl_lsn_at(PG_FUNCTION_ARGS)
 {
 	TimestampTz time;
+	bool		exact;
 
 	require_monitor();
 	require_argument(fcinfo, 0, "at_time");
-	require_argument(fcinfo, 1, "exact");
+	exact = flag_argument(fcinfo, 1, "exact");
 	time = PG_GETARG_TIMESTAMPTZ(0);
-	if (PG_GETARG_BOOL(1))
+	if (exact)
 		PG_RETURN_LSN(time_to_position(time));
 
 	refuse_future_time(time);
@@ -69,14 +70,15 @@ slotctl_time_at(PG_FUNCTION_ARGS)
 {
 	XLogRecPtr	position;
 	TimestampTz time;
+	bool		exact;
 
 	require_monitor();
 	require_argument(fcinfo, 0, "lsn");
-	require_argument(fcinfo, 1, "exact");
+	exact = flag_argument(fcinfo, 1, "exact");
 	position = PG_GETARG_LSN(0);
 	if (position >= wal_now())
 		PG_RETURN_NULL();
-	if (!PG_GETARG_BOOL(1))
+	if (!exact)
 		PG_RETURN_TIMESTAMPTZ(require_mark(marks_from_lsn(position, BackwardScanDirection)).time);
 
 	require_wal(position);

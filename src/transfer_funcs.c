@@ -16,12 +16,12 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "arguments.h"
 #include "attempt.h"
 #include "compat.h"
 #include "copies.h"
 #include "keeper.h"
 #include "pause.h"
-#include "position.h"
 #include "requests.h"
 #include "rights.h"
 #include "slot_array.h"
