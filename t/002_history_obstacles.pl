@@ -7,19 +7,21 @@ use Test::More;
 
 my $node = start_node('main', preload => 0);
 
+# One query gives both columns, since the state changes as the launcher starts.
 sub blames
 {
 	my ($setting) = @_;
+	my $status;
 
-	wait_until($node, "SELECT detail ~ '$setting' FROM slotctl.history");
-	return isnt(sql($node, 'SELECT state FROM slotctl.history'),
-		'ready', "history is not ready, and names $setting");
-}
-
-sub restart_with
-{
-	$node->append_conf('postgresql.conf', join "\n", @_);
-	return $node->restart;
+	await(
+		"history names $setting",
+		sub {
+			($status =
+				  sql($node, 'SELECT state, detail FROM slotctl.history')) =~
+			  $setting;
+		});
+	return unlike($status, qr/^ready/,
+		"history is not ready, and names $setting");
 }
 
 blames('shared_preload_libraries');
@@ -27,6 +29,7 @@ fails_with($node, 'SELECT slotctl.mark()',
 	'55000', qr/shared_preload_libraries/, 'so does mark()');
 
 restart_with(
+	$node,
 	"shared_preload_libraries = 'pg_slotctl'",
 	'slotctl.mark_interval = 100ms',
 	'wal_level = replica');
@@ -39,7 +42,7 @@ fails_with(
 	'so does create_slot()');
 
 sql($node, "SELECT pg_create_physical_replication_slot('taken')");
-restart_with('wal_level = logical', 'max_replication_slots = 1');
+restart_with($node, 'wal_level = logical', 'max_replication_slots = 1');
 blames('max_replication_slots');
 sql($node, "SELECT pg_drop_replication_slot('taken')");
 wait_for_history($node);
@@ -58,6 +61,7 @@ fails_with(
 
 # The launcher takes the only worker.
 restart_with(
+	$node,
 	'max_replication_slots = 4',
 	'max_logical_replication_workers = 0',
 	'max_worker_processes = 1');
@@ -68,7 +72,10 @@ fails_with($node, "SELECT slotctl.decode('$start')",
 	'53400', qr/max_worker_processes/, 'decode() needs a free worker');
 
 # The keeper outlives the preloading, and nothing moves it any more.
-restart_with('max_worker_processes = 8', "shared_preload_libraries = ''");
+restart_with(
+	$node,
+	'max_worker_processes = 8',
+	"shared_preload_libraries = ''");
 blames('shared_preload_libraries');
 like(sql($node, 'SELECT detail FROM slotctl.history'),
 	qr/disable_history/, 'an abandoned keeper is reported with the way out');

@@ -26,8 +26,7 @@ my %before = map { $_ => sql($node, $_) } $marks, $window;
 sql($node,
 	"SELECT slotctl.create_slot('made_before', 'test_decoding', '$positions[0]')"
 );
-$node->stop('immediate');
-$node->start;
+crash($node);
 wait_for_history($node);
 is(sql($node, $marks), $before{$marks}, 'the marks are the same');
 is(sql($node, $window), $before{$window}, 'the window is the same');

@@ -5,8 +5,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main',
-	conf => "slotctl.mark_interval = 100ms\nautovacuum = off");
+my $node = start_node('main', conf => 'slotctl.mark_interval = 100ms');
 my @databases = qw(postgres second third);
 
 for my $db (@databases[ 1, 2 ])

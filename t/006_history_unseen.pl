@@ -8,7 +8,6 @@ use Test::More;
 
 my $node = start_node(
 	'main', conf => '
-	autovacuum = off
 	slotctl.history_retention = 1s
 	slotctl.time_map_retention = 1s');
 

@@ -7,8 +7,7 @@ use SlotCtl::Test;
 use SlotCtl::Wal qw(switch_wal);
 use Test::More;
 
-my $node =
-  start_node('main', conf => "slotctl.mark_interval = 1h\nautovacuum = off");
+my $node = start_node('main', conf => 'slotctl.mark_interval = 1h');
 my $keeper = "FROM pg_replication_slots WHERE plugin = 'pg_slotctl'";
 
 my %mishaps = (

@@ -7,13 +7,11 @@ use SlotCtl::Test;
 use SlotCtl::Wal qw(lsn_number lsn_text);
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $open = session($node);
 my $session = session($node);
 
 sql($node, 'CREATE TABLE t (id int)');
-
-sub ids { return join ' ', peek($node, shift) =~ /:(\d+)$/gm }
 
 sql($node,
 	"SELECT pg_create_logical_replication_slot('other', 'test_decoding')");
@@ -27,10 +25,12 @@ sql($node,
 	"SELECT slotctl.create_slot('during', 'test_decoding', '$middle')");
 $open->query('INSERT INTO t VALUES (2); COMMIT');
 sql($node, "INSERT INTO t VALUES ($_)") for 3 .. 5;
-is(ids('during'), '1 2 3 4 5', 'a slot made while the transaction is open');
+is(ids(peek($node, 'during')),
+	'1 2 3 4 5', 'a slot made while the transaction is open');
 
 sql($node, "SELECT slotctl.create_slot('after', 'test_decoding', '$middle')");
-is(ids('after'), '1 2 3 4 5', "a slot made later, beside another's snapshot");
+is(ids(peek($node, 'after')),
+	'1 2 3 4 5', "a slot made later, beside another's snapshot");
 sql($node, "SELECT pg_drop_replication_slot('$_')")
   for qw(other during after);
 

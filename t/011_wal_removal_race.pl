@@ -60,8 +60,7 @@ sub race
 			  if not $position and slot_names($node);
 		}
 
-		$node->stop('immediate');
-		$node->start;
+		crash($node);
 		push @faults, fault_in_slot(session($node), $position) if $position;
 	}
 	note "$made of 24 slots were made";

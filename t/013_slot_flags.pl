@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 
 sub flags
 {

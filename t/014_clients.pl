@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my @plugins = grep { has_plugin($_) } qw(wal2json decoderbufs);
 
 is("@plugins", 'wal2json decoderbufs', 'the packaged plugins are installed')

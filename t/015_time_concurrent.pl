@@ -12,7 +12,6 @@ use Test::More;
 seed();
 my $node = start_node(
 	'main', conf => '
-	autovacuum = off
 	log_statement = none
 	timezone = UTC
 	slotctl.mark_interval = 100ms
@@ -54,9 +53,7 @@ sql($node,
 # A stretch without the worker.
 for my $library ('', 'pg_slotctl')
 {
-	$node->append_conf('postgresql.conf',
-		"shared_preload_libraries = '$library'");
-	$node->restart;
+	restart_with($node, "shared_preload_libraries = '$library'");
 	commit_concurrently();
 }
 
@@ -71,7 +68,8 @@ my @sample = grep { defined } @inverted[ 0 .. 49 ], 799 .. 803,
 my $session = session($node);
 my (@got, @expected);
 
-for my $commit (@commits[@sample])
+# A commit with no later one has nothing to compare with.
+for my $commit (grep { $_->{time} lt $commits[-1]{time} } @commits[@sample])
 {
 	my ($time, $lsn) = ($commit->{time}, lsn_text($commit->{lsn}));
 

@@ -9,7 +9,7 @@ use Test::More;
 my $node = start_node(
 	'main',
 	extension => 0,
-	conf => "autovacuum = off\nslotctl.mark_interval = 1h");
+	conf => 'slotctl.mark_interval = 1h');
 
 sub lsn_at { return sql($node, "SELECT slotctl.lsn_at($_[0])") }
 
@@ -42,7 +42,7 @@ is( sql($node,
 	't',
 	'a position inside a commit record gives the time of the next');
 
-my $idle = now_lsn($node);
+my $idle = $node->lsn('flush');
 is( sql($node,
 		"SELECT slotctl.lsn_at(now()) BETWEEN '$idle' AND pg_current_wal_insert_lsn(),
 			slotctl.time_at('$idle') IS NULL"),

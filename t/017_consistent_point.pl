@@ -8,8 +8,7 @@ use SlotCtl::Wal qw(remove_snapshot_files);
 use Test::More;
 
 # Newer servers log the point only at DEBUG1.
-my $node =
-  start_node('main', conf => "autovacuum = off\nlog_min_messages = debug1");
+my $node = start_node('main', conf => 'log_min_messages = debug1');
 my $creator = session($node);
 my @writers = map { session($node) } 1 .. 2;
 my $begin = 'BEGIN; SELECT pg_current_xact_id()';

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(has_proc kilobytes);
 use SlotCtl::Test;
 use Test::More;
 
@@ -28,36 +28,26 @@ sql($node,
 	  . "INSERT INTO t SELECT repeat('x', 65536) FROM generate_series(1, 10);"
 	  x 50);
 
+# A process can leave pg_stat_activity before it has dropped its slot and files.
 sub leaves_nothing
 {
 	my ($name) = @_;
-	my $data = $node->data_dir;
 
 	wait_until($node, "SELECT count(*) = 0 $decoders");
-	return is_deeply(
-		[
-			slot_names($node) || (),
-			grep { not /pg_slotctl_keeper/ }
-			  glob "$data/pg_replslot/* $data/base/pgsql_tmp/*"
-		],
-		[],
-		"$name leaves nothing");
-}
-
-sub peak_kilobytes
-{
-	return (slurp_file("/proc/$_[0]/status") =~ /VmHWM:\s*(\d+)/)[0];
+	await(sub { "$name leaves no " . leftovers($node) },
+		sub { leftovers($node) eq '' });
+	return pass("$name leaves nothing");
 }
 
 SKIP:
 {
-	skip 'no /proc to read memory use from', 1 unless -r "/proc/$$/status";
+	skip 'no /proc to read memory use from', 1 unless has_proc();
 	my $reader = session($node);
 
 	$reader->query("SELECT count(*) FROM slotctl.decode('$start', '$early')");
-	my $small = peak_kilobytes($reader->pid);
+	my $small = kilobytes($reader->pid, 'VmHWM');
 	$reader->query("SELECT count(*) FROM slotctl.decode('$start')");
-	cmp_ok(peak_kilobytes($reader->pid) - $small,
+	cmp_ok(kilobytes($reader->pid, 'VmHWM') - $small,
 		'<', 16 * 1024, 'a range 100 times as long takes no more memory');
 }
 leaves_nothing('a complete read');
@@ -113,8 +103,7 @@ $node->restart;
 leaves_nothing('a shutdown');
 
 @sessions = stuck_read();
-$node->stop('immediate');
-$node->start;
+crash($node);
 leaves_nothing('a crash');
 
 done_testing();

@@ -3,20 +3,13 @@
 use strict;
 use warnings FATAL => 'all';
 
+use SlotCtl::Process qw(bytes_read);
 use SlotCtl::Test;
-use SlotCtl::Wal qw(bytes_read lsn_number lsn_text);
+use SlotCtl::Wal qw(lsn_number lsn_text);
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $slot = "FROM pg_replication_slots WHERE slot_name = 's'";
-
-sub ids { return join ' ', peek($node, 's') =~ /:(\d+)$/gm }
-
-sub crash
-{
-	$node->stop('immediate');
-	return $node->start;
-}
 
 sql($node,
 	"CREATE TABLE t (id int);
@@ -29,13 +22,13 @@ sql($node,
 		'INSERT INTO t VALUES (3); ALTER TABLE t RENAME id TO renamed;'
 	  . "CHECKPOINT; SELECT pg_logical_slot_get_changes('s', NULL, NULL);" x 3
 	  . 'VACUUM pg_attribute');
-is(ids(), '', 'the slot is confirmed past the offset');
+is(ids(peek($node, 's')), '', 'the slot is confirmed past the offset');
 
 is( sql($node, "SELECT slot_name, lsn FROM slotctl.seek_slot('s', '$offset')"
 	),
 	"s|$offset",
 	'seek_slot returns the offset');
-crash();
+crash($node);
 is(sql($node, "SELECT confirmed_flush_lsn $slot"),
 	$offset, 'which the slot has to the byte after a crash');
 
@@ -47,8 +40,8 @@ is( peek($node, 's'),
 	'the missed rows come again');
 
 sql($node, "SELECT slotctl.seek_slot('s', '$later')");
-crash();
-is(ids(), '3', 'a seek forward lasts too');
+crash($node);
+is(ids(peek($node, 's')), '3', 'a seek forward lasts too');
 
 my $state = "SELECT restart_lsn, confirmed_flush_lsn, catalog_xmin $slot";
 my $before = sql($node, $state);
@@ -57,7 +50,7 @@ fails_with($node, "SELECT slotctl.seek_slot('s', '0/1')",
 fails_with($node, "SELECT slotctl.seek_slot('s', 'FF/0')",
 	'22023', qr/future/, 'and one in the future');
 is(sql($node, $state), $before, 'the slot is unchanged');
-is(ids(), '3', 'and still readable');
+is(ids(peek($node, 's')), '3', 'and still readable');
 is(slot_names($node), 's', 'and the only one');
 
 sql($node, 'SELECT slotctl.enable_history()');

@@ -29,8 +29,7 @@ sub consume
 		]);
 
 	diag $errors if $errors;
-	wait_until($node,
-		"SELECT NOT active FROM pg_replication_slots WHERE slot_name = 's'");
+	wait_until_inactive($node, 's');
 	return $output;
 }
 

@@ -8,7 +8,7 @@ use Test::More;
 
 my $node = start_node(
 	'main',
-	conf => "autovacuum = off\nwal_keep_size = 64MB",
+	conf => 'wal_keep_size = 64MB',
 	extension => 0);
 
 sql($node, 'CREATE TABLE t (a int); CHECKPOINT');

@@ -11,7 +11,7 @@ my $node = start_node(
 	'main',
 	preload => 0,
 	extension => 0,
-	conf => "autovacuum = off\nwal_keep_size = 64MB");
+	conf => 'wal_keep_size = 64MB');
 
 sub position
 {
@@ -30,8 +30,6 @@ sub rows_from
 		"SELECT string_agg(regexp_replace(data, '.*INSERT: ', ''), ' ')
 		 FROM slotctl.decode('$_[0]') WHERE data LIKE 'table%'");
 }
-
-sub hinted { return shift =~ m{HINT: .*?\b(\w+/\w+)} ? $1 : 'no position' }
 
 sql($node, 'CREATE TABLE orders (a int)');
 my $start = position();
@@ -98,8 +96,7 @@ fails_with($node, create("'$start'"), '55000', qr/pg_class/,
 $start = position();
 for my $level (qw(replica logical))
 {
-	$node->append_conf('postgresql.conf', "wal_level = $level");
-	$node->restart;
+	restart_with($node, "wal_level = $level");
 	sql($node, 'INSERT INTO orders VALUES (5)');
 }
 fails_with($node, create("'$start'"), '55000', qr/wal_level/,

@@ -9,7 +9,7 @@ my $primary = start_node(
 	'primary',
 	preload => 0,
 	extension => 0,
-	conf => "autovacuum = off\nwal_keep_size = 64MB");
+	conf => 'wal_keep_size = 64MB');
 sql($primary, 'CREATE TABLE t (id int)');
 my $node = start_standby('standby', $primary);
 
@@ -33,8 +33,6 @@ sql($node,
 	'INSERT INTO t VALUES (4); CREATE EXTENSION pg_slotctl; CHECKPOINT');
 my $after = now_lsn($node);
 sql($node, 'INSERT INTO t VALUES (5)');
-
-sub ids { return join ' ', shift =~ /INSERT: \S+:(\d+)$/gm }
 
 is(ids(sql($node, "SELECT data FROM slotctl.decode('$time')")),
 	'1 2 3 4 5', 'a range from a time on the old timeline');

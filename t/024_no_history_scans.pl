@@ -2,14 +2,14 @@
 use strict;
 use warnings FATAL => 'all';
 
+use SlotCtl::Process qw(bytes_read);
 use SlotCtl::Test;
-use SlotCtl::Wal qw(bytes_read);
 use Test::More;
 
 my $node = start_node(
 	'main',
 	preload => 0,
-	conf => "autovacuum = off\nwal_keep_size = 256MB");
+	conf => 'wal_keep_size = 256MB');
 my $session = session($node);
 my @points;
 
@@ -56,11 +56,14 @@ like(
 	'a scan tells how far it is');
 wait_until($node, 'SELECT count(*) = 0 FROM pg_replication_slots');
 
-# Proving the oldest position reads all the WAL.  It is done over and over, so
-# that the test need not catch a single scan.
-my $scans = "SELECT count(pg_drop_replication_slot(s.slot_name))
-	FROM generate_series(1, 1000000) i,
-		slotctl.create_slot('s' || i, 'test_decoding', '$points[0][0]') s";
+# The oldest position is now refused, but only at the end of all the WAL.  It is
+# asked for over and over, so that the test need not catch a single scan; and
+# wherever that is stopped, no slot has been finished.
+sql($node, 'ALTER TABLE t RENAME id TO renamed');
+my $scans = "DO \$\$ BEGIN LOOP BEGIN
+		PERFORM slotctl.create_slot('s', 'test_decoding', '$points[0][0]');
+	EXCEPTION WHEN object_not_in_prerequisite_state THEN
+	END; END LOOP; END \$\$";
 my $scanning = "SELECT count(*) = 1 FROM pg_replication_slots
 	WHERE active_pid = " . $session->pid;
 

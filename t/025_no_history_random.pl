@@ -7,14 +7,13 @@ use warnings FATAL => 'all';
 use List::Util       qw(shuffle);
 use SlotCtl::Control qw(stream_difference);
 use SlotCtl::Test;
-use SlotCtl::Workload qw(pick);
 use Test::More;
 
 seed();
 my $node = start_node(
 	'main',
 	preload => 0,
-	conf => "autovacuum = off\nwal_keep_size = 1GB\nlog_statement = none");
+	conf => "wal_keep_size = 1GB\nlog_statement = none");
 my $session = session($node);
 my $spanning = session($node);
 
@@ -229,9 +228,9 @@ for my $ddl (shuffle @harmful)
 		for my $plugin (sort keys %reading)
 		{
 			my $refusal = try_slot($position, $plugin, $ddl) or next;
-			my ($hint) = $refusal =~ m{HINT: .*?\b(\w+/\w+)};
+			my $hint = hinted($refusal);
 			my (undef, $again) = $session->attempt(
-				"SELECT FROM slotctl.create_slot('s', '$plugin', '@{[ $hint // '' ]}');
+				"SELECT FROM slotctl.create_slot('s', '$plugin', '$hint');
 				 SELECT FROM pg_drop_replication_slot('s')");
 
 			push @faults, "$ddl: the hint does not work: $refusal$again"

@@ -14,7 +14,7 @@ my $node = start_node(
 	'main',
 	preload => 0,
 	extension => 0,
-	conf => "autovacuum = off\nwal_keep_size = 64MB");
+	conf => 'wal_keep_size = 64MB');
 
 # Consumes the slot and lists the ids that were inserted.
 sub consume
@@ -54,9 +54,7 @@ for my $seek (@seeks)
 	is(consume(), '2 3', 'and comes again after a seek');
 }
 
-$node->append_conf('postgresql.conf',
-	"shared_preload_libraries = 'pg_slotctl'");
-$node->restart;
+restart_with($node, "shared_preload_libraries = 'pg_slotctl'");
 my $mark = mark($node);
 sql($node, 'INSERT INTO orders VALUES (4)');
 my $time = sql($node, 'SELECT now()');
@@ -73,6 +71,7 @@ like(
 	(run_command([ split(' ', $command), '--no-loop', "--endpos=$end" ]))[0],
 	$fifth,
 	'and pg_recvlogical reads from there');
+wait_until_inactive($node, 'audit');
 
 my ($marked, $exact) = split /\n/,
   sql($node, scalar doc_sql($doc, 'Look up an LSN', $example_time => $time));

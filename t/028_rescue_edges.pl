@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', preload => 0, conf => 'autovacuum = off');
+my $node = start_node('main', preload => 0);
 
 sub rows_of
 {

@@ -75,6 +75,7 @@ same_stream(
 		$PostgreSQL::Test::Utils::timeout_default) =~ s/\n\z//r,
 	$expected,
 	'and so does pg_recvlogical');
+wait_until_inactive($new, 'streamed');
 
 insert($new, 1);
 sql($new, 'VACUUM FREEZE pg_attribute, pg_class; CHECKPOINT');

@@ -99,7 +99,9 @@ $new->command_fails_like(
 	[ @stream, '--startpos' => $ahead ],
 	qr/has diverged.*$fork/s,
 	'a consumer that starts past the fork is stopped');
+wait_until_inactive($new, 'cdc');
 $new->command_fails_like(\@stream, qr/has diverged/, 'however it asks next');
+wait_until_inactive($new, 'cdc');
 sql($new, "SELECT slotctl.seek_slot('cdc', '$fork')");
 $new->command_like(\@stream, qr/id\S+:4$/m, 'until a seek settles it');
 set_config($new, 'slotctl.on_diverged_consumer' => 'warning');

@@ -11,7 +11,7 @@ use Test::More;
 my $old = start_node(
 	'old',
 	preload => 0,
-	conf => "autovacuum = off\nwal_keep_size = 64MB");
+	conf => 'wal_keep_size = 64MB');
 sql($old, 'CREATE TABLE t (id int)');
 my $new = start_standby('new', $old);
 

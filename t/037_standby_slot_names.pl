@@ -5,9 +5,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Failover;
 use SlotCtl::Test;
 use IPC::Run;
-use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes qw(usleep);
 
 my ($primary, $standby) = start_pair(
 	'hold',
@@ -34,15 +32,9 @@ sub start_consumer
 sub wait_for_output
 {
 	my ($consumer, $id) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 
-	until ($output =~ /:$id\nCOMMIT/)
-	{
-		die "row $id did not arrive: $errors" if time > $deadline;
-		usleep(20_000);
-		$consumer->pump_nb;
-	}
-	return;
+	return await(sub { "row $id arrives: $errors" },
+		sub { $consumer->pump_nb; $output =~ /:$id\nCOMMIT/ });
 }
 
 sub wait_until_held
@@ -83,7 +75,10 @@ is(sql($primary, "SELECT pid $sender"),
 	$pid, 'the hold outlasts wal_sender_timeout');
 is(ids(sql($primary, $poll)), '2', 'one of two standbys is enough');
 
-set_config($primary, 'slotctl.standby_slots_min_confirmed' => 'DEFAULT');
+set_config(
+	$primary,
+	'slotctl.standby_slots_min_confirmed' => 'DEFAULT',
+	wal_sender_timeout => 'DEFAULT');
 insert($primary, 3);
 wait_until_held();
 $consumer->signal('KILL');

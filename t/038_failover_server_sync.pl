@@ -4,7 +4,6 @@ use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
 use SlotCtl::Test;
-use PostgreSQL::Test::Utils;
 use Test::More;
 
 plan skip_all => 'the server synchronizes slots from 17 on' if major() < 17;
@@ -21,19 +20,15 @@ set_config(
 	  "'host=${\ $old->host } port=${\ $old->port } dbname=postgres'");
 my $start = make_slot($old, 'native', 'false', 'false', 'true');
 insert($old, 1);
-my $writer = session($old);
-my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-
-until (
-	sql($new,
-		"SELECT NOT temporary AND confirmed_flush_lsn > '$start' $synced") eq
-	  't')
-{
-	die 'the server did not synchronize the slot' if time > $deadline;
-	mark($old);
-	consume($old, 'native');
-	$writer->query('SELECT pg_sleep(0.1)');
-}
+await(
+	'the server has synchronized the slot',
+	sub {
+		mark($old);
+		consume($old, 'native');
+		sql($new,
+			"SELECT NOT temporary AND confirmed_flush_lsn > '$start' $synced")
+		  eq 't';
+	});
 wait_until($new,
 	"SELECT failover_ready FROM slotctl.slots WHERE slot_name = 'native'");
 pass('a failover slot is left to the server');

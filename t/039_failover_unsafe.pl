@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
+use SlotCtl::Process qw(suspend resume);
 use SlotCtl::Test;
 use Test::More;
 
@@ -15,8 +16,7 @@ my $launcher =
 my ($old, $new) =
   start_pair('outrun', conf => 'slotctl.history_retention = 0');
 my $pid = sql($new, $launcher);
-kill 'STOP', $pid;
-END { kill 'CONT', $pid if $pid }
+suspend($pid);
 for my $id (1 .. 4)
 {
 	insert($old, $id);
@@ -28,8 +28,7 @@ insert($old, 5);
 catch_up($old, $new);
 $old->stop('immediate');
 sql($new, 'SELECT pg_promote(wait => false)');
-kill 'CONT', $pid;
-undef $pid;
+resume($pid);
 wait_until($new, 'SELECT NOT pg_is_in_recovery()');
 is(consume($new, 'cdc'), '5', 'promotion rebuilds a copy that replay outran');
 
@@ -38,7 +37,7 @@ is(consume($new, 'cdc'), '5', 'promotion rebuilds a copy that replay outran');
 insert($old, 1);
 mark($old);
 $pid = sql($old, $launcher);
-kill 'STOP', $pid;
+suspend($pid);
 sql($old,
 	"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots;
 	 ALTER TABLE t RENAME id TO n; VACUUM pg_attribute");
@@ -48,8 +47,7 @@ catch_up($old, $new);
 import_slots($new, export_slots($old)) for 1, 2;
 wait_for_reason($new, 'cdc', 'lost its keeper|invalidated', 'the view tells');
 $new->promote;
-kill 'CONT', $pid;
-undef $pid;
+resume($pid);
 fails_with($new, "SELECT pg_logical_slot_peek_changes('cdc', NULL, NULL)",
 	'55000', qr/cdc/, 'and the copy cannot be read');
 

@@ -27,8 +27,7 @@ wait_until($primary,
 	"SELECT last_mark_time < now() - interval '2.5s' FROM slotctl.history");
 pass('marks stop on an idle primary with a live consumer');
 $consumer->kill_kill;
-wait_until($primary,
-	"SELECT NOT active FROM pg_replication_slots WHERE slot_name = 'cdc'");
+wait_until_inactive($primary, 'cdc');
 
 switch_wal($primary, 8);
 consume($primary, 'cdc');

@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(has_proc kilobytes suspend resume);
 use SlotCtl::Test;
 use SlotCtl::Workload;
 use Test::More;
@@ -115,10 +116,8 @@ my @pids = stall($reader);
 is(scalar @pids, 3, 'three decoders each fill a queue, and then wait');
 SKIP:
 {
-	skip 'needs /proc', 3 unless -r "/proc/$$/status";
-	cmp_ok((slurp_file("/proc/$_/status") =~ /^RssAnon:\s*(\d+)/m)[0],
-		'<', 20 * 1024, 'holding little memory')
-	  for @pids;
+	skip 'needs /proc', 3 unless has_proc();
+	cmp_ok(kilobytes($_), '<', 20 * 1024, 'holding little memory') for @pids;
 }
 reads_the_rest('they go on when the reader does');
 
@@ -138,13 +137,13 @@ my $caller = $reader->pid;
 $reader->start("SELECT count(*) FROM slotctl.decode('$start', '$end')");
 wait_until($node,
 	"SELECT count(*) = 3 FROM $decoders AND wait_event_type = 'Lock'");
-kill 'STOP', $caller;
+suspend($caller);
 $admin->query('COMMIT');
 wait_until($node,
 	"SELECT count(*) = 3 FROM $decoders AND wait_event = 'Extension'");
 $admin->query("SELECT pg_terminate_backend(pid) FROM $decoders");
 wait_until($node, "SELECT count(*) = 0 FROM $decoders");
-kill 'CONT', $caller;
+resume($caller);
 like(($reader->finish)[1],
 	qr/57P01/, 'ending decoders before they start is an error, not a crash');
 
@@ -177,10 +176,11 @@ like(
 # Our launcher and the server's own leave two workers, unless a round has one.
 $reader->quit;
 $admin->quit;
-$node->append_conf('postgresql.conf',
-	"max_worker_processes = 4\nslotctl.mark_interval = 1h\nslotctl.mark_distance = 1MB"
-);
-$node->restart;
+restart_with(
+	$node,
+	'max_worker_processes = 4',
+	'slotctl.mark_interval = 1h',
+	'slotctl.mark_distance = 1MB');
 ($reader, $admin) = (session($node), session($node));
 mark($node);
 

@@ -6,7 +6,7 @@ use JSON::PP;
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $session = session($node);
 my @batches;
 

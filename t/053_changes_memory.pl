@@ -2,11 +2,11 @@
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(has_proc kilobytes);
 use SlotCtl::Test;
 use Test::More;
 
-plan skip_all => 'needs /proc' unless -r "/proc/$$/status";
+plan skip_all => 'needs /proc' unless has_proc();
 
 my $node = start_node(
 	'main', conf => 'work_mem = 64kB
@@ -14,6 +14,7 @@ logical_decoding_work_mem = 64kB
 slotctl.max_parallel_decoders = 1
 jit = off');
 my $rows = 20_000;
+my $little = 30 * 1024;
 
 # Each change leans on the one before, so only the right order undoes them.
 sql($node,
@@ -26,23 +27,6 @@ sql($node,
 	  . "UPDATE t SET n = n + 1, pad = repeat(n::text, 1500);" x 10
 	  . 'COMMIT');
 
-# The private memory that a process has now, in MB.
-sub megabytes
-{
-	my ($pid) = @_;
-
-	return (slurp_file("/proc/$pid/status") =~ /^RssAnon:\s*(\d+)/m)[0] /
-	  1024;
-}
-
-sub leftovers
-{
-	my $data = $node->data_dir;
-
-	return join ' ', slot_names($node) || (),
-	  glob "$data/base/pgsql_tmp/* $data/pg_replslot/*range*";
-}
-
 # The rows come to over 150MB.
 my $session = session($node);
 $session->query(
@@ -52,8 +36,8 @@ $session->query(
 my $worker = sql($node,
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl decoder'"
 );
-cmp_ok(megabytes($worker), '<', 30, 'the worker holds little');
-cmp_ok(megabytes($session->pid), '<', 30, 'and so does the reader');
+cmp_ok(kilobytes($worker), '<', $little, 'the worker holds little');
+cmp_ok(kilobytes($session->pid), '<', $little, 'and so does the reader');
 $session->query('COMMIT');
 
 # The script comes to over 50MB.
@@ -62,18 +46,18 @@ is( $session->query(
 	),
 	$rows,
 	'the script has every change');
-cmp_ok(megabytes($session->pid), '<', 30, 'and took little memory');
+cmp_ok(kilobytes($session->pid), '<', $little, 'and took little memory');
 
 # Hold flashback() up at the row that it comes to last.
 my $blocker = session($node);
 $blocker->query('BEGIN; SELECT FROM t WHERE id = 1 FOR UPDATE');
 $session->start("SELECT slotctl.flashback('$start')");
-wait_until($node, 'SELECT pg_blocking_pids(' . $session->pid . ") <> '{}'");
-cmp_ok(megabytes($session->pid), '<', 30, 'flashback() holds little');
-isnt(leftovers(), '', 'and the rest is in a file');
+wait_until_blocked($node, $session);
+cmp_ok(kilobytes($session->pid), '<', $little, 'flashback() holds little');
+isnt(leftovers($node), '', 'and the rest is in a file');
 sql($node, 'SELECT pg_cancel_backend(' . $session->pid . ')');
 like(($session->finish)[1], qr/57014/, 'it can be cancelled');
-is(leftovers(), '', 'which leaves nothing behind');
+is(leftovers($node), '', 'which leaves nothing behind');
 is($session->query('SELECT min(n) FROM t'), 10, 'and nothing undone');
 $blocker->query('COMMIT');
 

@@ -8,14 +8,6 @@ use Test::More;
 my $node = start_node('main');
 my ($undoer, $other) = (session($node), session($node));
 
-sub wait_until_blocked
-{
-	my ($session) = @_;
-
-	return wait_until($node,
-		'SELECT pg_blocking_pids(' . $session->pid . ") <> '{}'");
-}
-
 # Runs a statement, and returns the call that would undo just that.
 sub undo_of
 {
@@ -43,7 +35,7 @@ for my $table (qw(parent keyless))
 
 	$other->query("BEGIN; UPDATE $table SET v = 2");
 	$undoer->start($undo);
-	wait_until_blocked($undoer);
+	wait_until_blocked($node, $undoer);
 	$other->query('COMMIT');
 	like(
 		($undoer->finish)[1],
@@ -54,7 +46,7 @@ for my $table (qw(parent keyless))
 my $undo = undo_of('DELETE FROM child');
 $undoer->query("BEGIN; $undo");
 $other->start('DELETE FROM parent');
-wait_until_blocked($other);
+wait_until_blocked($node, $other);
 $undoer->query('COMMIT');
 like(($other->finish)[1],
 	qr/23503/, 'the parent of a restored row cannot be deleted under it');
@@ -66,7 +58,7 @@ for my $level ('READ COMMITTED', 'REPEATABLE READ')
 	$undo = undo_of("INSERT INTO parent VALUES ($id)");
 	$other->query("BEGIN; INSERT INTO child VALUES ($id)");
 	$undoer->start("BEGIN ISOLATION LEVEL $level; $undo COMMIT");
-	wait_until_blocked($undoer);
+	wait_until_blocked($node, $undoer);
 	$other->query('COMMIT');
 	like(($undoer->finish)[1],
 		qr/23503/, "$level: a child that commits meanwhile keeps its parent");

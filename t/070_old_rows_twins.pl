@@ -9,8 +9,7 @@ use Test::More;
 
 seed();
 my $node = start_node('main',
-	conf =>
-	  "autovacuum = off\nwal_log_hints = on\nslotctl.mark_distance = 256kB");
+	conf => "wal_log_hints = on\nslotctl.mark_distance = 256kB");
 my $main = session($node);
 my @tables = qw(keyed unidentified parted);
 my $columns =
@@ -30,8 +29,6 @@ SQL
 my @writers =
   map { { number => $_, session => session($node), open => 0 } } 0 .. 2;
 my $next_id = 0;
-
-sub pick { my @choices = @_; return $choices[ rand @choices ] }
 
 # NULL, inline, compressed inline, out of line, and compressed out of line.
 sub big_value

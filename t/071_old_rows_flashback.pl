@@ -7,7 +7,7 @@ use SlotCtl::Twins;
 use Test::More;
 
 seed();
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $s = session($node);
 my @tables = qw(keyed keyless indexed unidentified);
 

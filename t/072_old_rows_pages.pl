@@ -6,8 +6,9 @@ use SlotCtl::Test;
 use SlotCtl::Twins;
 use Test::More;
 
+# No round may come unasked, or its snapshot could keep rows from VACUUM.
 my $node = start_node('main',
-	conf => "autovacuum = off\nallow_in_place_tablespaces = on");
+	conf => "allow_in_place_tablespaces = on\nslotctl.mark_interval = 1h");
 my $s = session($node);
 
 prepare_twins($s);
@@ -184,7 +185,7 @@ sub lose_race
 	$s->query('SELECT pg_advisory_lock(1)');
 	$racer->start("INSERT INTO $table VALUES (1, 'loser' || noise(1, 5000)) "
 		  . "ON CONFLICT (id) DO UPDATE SET v = 'second'");
-	wait_until($node, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
+	wait_until_blocked($node, $racer);
 	$s->query(
 		"INSERT INTO $table VALUES (1, 'first'); SELECT pg_advisory_unlock(1)"
 	);

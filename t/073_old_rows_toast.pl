@@ -6,7 +6,7 @@ use SlotCtl::Test;
 use SlotCtl::Twins;
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $s = session($node);
 
 sub choices

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', conf => "autovacuum = off\nmin_wal_size = 2MB");
+my $node = start_node('main', conf => 'min_wal_size = 2MB');
 my $s = session($node);
 
 sub fill_segments

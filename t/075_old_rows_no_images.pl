@@ -9,7 +9,7 @@ use Test::More;
 my $node = start_node(
 	'main',
 	extension => 0,
-	conf => "autovacuum = off\nfull_page_writes = off\nwal_level = replica");
+	conf => "full_page_writes = off\nwal_level = replica");
 my $s = session($node);
 
 prepare_twins($s);
@@ -37,8 +37,7 @@ SQL
 is($s->query('SELECT ctid FROM shortened'),
 	'(0,1)', 'the line pointer is reused');
 
-$node->append_conf('postgresql.conf', 'wal_level = logical');
-$node->restart;
+restart_with($node, 'wal_level = logical');
 sql($node, 'CREATE EXTENSION pg_slotctl');
 wait_for_history($node);
 $s = session($node);

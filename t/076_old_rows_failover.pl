@@ -2,12 +2,12 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
+use SlotCtl::Process qw(suspend resume);
 use SlotCtl::Test;
 use SlotCtl::Twins;
 use Test::More;
 
-my $primary = start_node('primary', conf => 'autovacuum = off');
+my $primary = start_node('primary');
 my $s = session($primary);
 
 prepare_twins($s);
@@ -45,21 +45,15 @@ my $checkpointer =
   $s->query(
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
 $primary->stop('immediate');
-kill 'STOP', $checkpointer;
-my $promoted = eval {
-	$standby->promote;
-	on_twins($s,
-		'DELETE FROM early WHERE id <= 200; DELETE FROM late WHERE id <= 200'
-	);
-	is( $s->query(
-			"SELECT redo_lsn <= '$before_images' FROM pg_control_checkpoint()"
-		),
-		't',
-		'the promoted server goes by an older checkpoint');
-	1;
-};
-kill 'CONT', $checkpointer;
-croak $@ if not $promoted;
+suspend($checkpointer);
+$standby->promote;
+on_twins($s,
+	'DELETE FROM early WHERE id <= 200; DELETE FROM late WHERE id <= 200');
+is( $s->query(
+		"SELECT redo_lsn <= '$before_images' FROM pg_control_checkpoint()"),
+	't',
+	'the promoted server goes by an older checkpoint');
+resume($checkpointer);
 
 wait_for_history($standby);
 same_old_rows($s, $start, 'with images from the old timeline', rows => 400);

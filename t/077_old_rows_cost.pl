@@ -7,7 +7,7 @@ use SlotCtl::Test;
 use SlotCtl::Twins;
 use Test::More;
 
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 my $s = session($node);
 
 $s->query(<<'SQL');

@@ -7,11 +7,9 @@ use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node(
-	'main',
+my $node = start_node('main',
 	initdb =>
-	  [ '--wal-segsize=1', major() >= 18 ? '--no-data-checksums' : () ],
-	conf => 'autovacuum = off');
+	  [ '--wal-segsize=1', major() >= 18 ? '--no-data-checksums' : () ]);
 
 plan skip_all => 'the damage is laid out for little-endian machines'
   if pack('L', 1) ne pack('V', 1);

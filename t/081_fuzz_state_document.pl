@@ -6,7 +6,6 @@ use warnings FATAL => 'all';
 use JSON::PP;
 use SlotCtl::Fuzz qw(rounds mutate literal sqlstate);
 use SlotCtl::Test;
-use SlotCtl::Workload qw(pick);
 use Test::More;
 
 seed();

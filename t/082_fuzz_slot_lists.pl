@@ -5,7 +5,6 @@ use warnings FATAL => 'all';
 
 use SlotCtl::Fuzz qw(rounds mutate literal sqlstate);
 use SlotCtl::Test;
-use SlotCtl::Workload qw(pick);
 use Test::More;
 
 seed();

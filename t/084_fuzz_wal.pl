@@ -6,12 +6,10 @@ use warnings FATAL => 'all';
 use PostgreSQL::Test::Utils;
 use SlotCtl::Fuzz qw(rounds sqlstate);
 use SlotCtl::Test;
-use SlotCtl::Workload qw(pick);
 use Test::More;
 
 seed();
-my $node =
-  start_node('main', conf => "autovacuum = off\nlog_statement = none");
+my $node = start_node('main', conf => 'log_statement = none');
 my $session = session($node);
 my $page = 8192;
 

@@ -32,10 +32,18 @@ is( sql($node,
 	500,
 	'the slots and workers of the sizing table are enough');
 
-my ($kilobytes) =
-  sql($node, scalar doc_sql($doc, 'Sizing')) =~ /\|(\d+) kB/;
-ok($kilobytes > 500 && $kilobytes < 2000,
-	"the busiest hour has the WAL of the insert: $kilobytes kB");
+SKIP:
+{
+	skip 'the marks are not all of one hour',
+	  1
+	  if sql($node,
+		"SELECT count(DISTINCT date_trunc('hour', create_time)) FROM slotctl.txn_lsn_time"
+	  ) > 1;
+	my ($kilobytes) =
+	  sql($node, scalar doc_sql($doc, 'Sizing')) =~ /\|(\d+) kB/;
+	ok($kilobytes > 500 && $kilobytes < 2000,
+		"the busiest hour has the WAL of the insert: $kilobytes kB");
+}
 
 my ($state, undef, $retained) = split /\|/,
   sql($node, $history, user => 'watcher');
@@ -49,7 +57,9 @@ like(
 	qr/^consumer\|\d+\|.*synchronize_slot_names/,
 	'until standbys would lack one');
 
+# Dropping a slot brings a round, whose snapshot is gone once mark() returns.
 sql($node, "SELECT pg_drop_replication_slot('consumer'); DELETE FROM t");
+mark($node);
 like(
 	(attempt($node, 'VACUUM VERBOSE t'))[1],
 	qr/500 removed|found 500 removable/,

@@ -11,7 +11,7 @@ my ($disable, $logical_slots) =
 my $primary = start_node('primary', conf => 'wal_keep_size = 64MB');
 my $standby = start_standby('standby', $primary);
 
-sub restart_with
+sub starts_at
 {
 	my ($node, $level) = @_;
 
@@ -20,12 +20,12 @@ sub restart_with
 	return $node->start(fail_ok => 1);
 }
 
-ok( !restart_with($primary, 'replica'),
+ok(!starts_at($primary, 'replica'),
 	'a keeper stops the server from starting');
 ok( $primary->log_contains(
 		qr/logical replication slot "pg_slotctl_keeper_\d+" exists/),
 	'with the message that the page quotes');
-restart_with($primary, 'logical');
+starts_at($primary, 'logical');
 
 sql($primary,
 	"CREATE TABLE t (id int); SELECT slotctl.mark();
@@ -37,7 +37,7 @@ is(sql($primary, $logical_slots),
 	'consumer|postgres', 'disable_history() drops the keeper');
 wait_until($standby, $logical_slots, is => '');
 sql($primary, "SELECT pg_drop_replication_slot('consumer')");
-ok(restart_with($_, 'replica'), $_->name . ' starts with the lower level')
+ok(starts_at($_, 'replica'), $_->name . ' starts with the lower level')
   for $primary, $standby;
 
 my $start = now_lsn($primary);
@@ -45,7 +45,7 @@ sql($primary, 'INSERT INTO t VALUES (1); SELECT slotctl.enable_history()');
 like(sql($primary, 'SELECT state, detail FROM slotctl.history'),
 	qr/^off\|wal_level/, 'history cannot be enabled meanwhile');
 
-restart_with($_, 'logical') for $standby, $primary;
+starts_at($_, 'logical') for $standby, $primary;
 wait_for_history($_) for $primary, $standby;
 fails_with(
 	$primary,

@@ -18,12 +18,8 @@ sub preload
 {
 	my ($libraries) = @_;
 
-	for my $node ($primary, $standby)
-	{
-		$node->append_conf('postgresql.conf',
-			"shared_preload_libraries = '$libraries'");
-		$node->restart;
-	}
+	restart_with($_, "shared_preload_libraries = '$libraries'")
+	  for $primary, $standby;
 	return;
 }
 

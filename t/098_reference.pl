@@ -9,7 +9,7 @@ use Test::More;
 
 my $doc = 'docs/reference.md';
 my $text = slurp_file($doc);
-my $node = start_node('main', conf => 'autovacuum = off');
+my $node = start_node('main');
 
 # The examples share psql variables, and so one session.
 my @headings = ('Time', 'Slots', 'Reading a slot', 'Ranges', 'Failover');

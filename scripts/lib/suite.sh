@@ -25,7 +25,7 @@ perl_modules() {
 # run_regress NAME...: shows the differences, and keeps the output in the logs.
 run_regress() (
 	copy_to_work sql expected
-	start_server "fsync = off" "max_prepared_transactions = 10" \
+	start_server "fsync = off" "autovacuum = off" "max_prepared_transactions = 10" \
 		"max_replication_slots = 20" "max_worker_processes = 16" \
 		${SLOTCTL_DECODERS:+"slotctl.max_parallel_decoders = $SLOTCTL_DECODERS"}
 	status=0

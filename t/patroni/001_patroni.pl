@@ -10,7 +10,6 @@ use SlotCtl::Docs qw(doc_blocks doc_sql);
 use SlotCtl::Failover;
 use SlotCtl::Test;
 use Test::More;
-use Time::HiRes qw(usleep);
 
 my $dir = PostgreSQL::Test::Utils::tempdir();
 my ($etcd, $peer) =
@@ -76,37 +75,16 @@ YAML
 sub patronictl
 {
 	my ($success, @arguments) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	my @command = ('patronictl', '-c', "$dir/a.yml", @arguments, '--force');
+	my @said;
 
-	while (1)
-	{
-		my @said = run_command(
-			[ 'patronictl', '-c', "$dir/a.yml", @arguments, '--force' ]);
-
-		return if $said[0] =~ $success;
-		die "patronictl @arguments: @said" if time > $deadline;
-	}
-	return;
-}
-
-# Like wait_until, for a server that may be down meanwhile.
-sub wait_for_server
-{
-	my ($node, $sql) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	my @psql = (qw(psql -XAt -d), $node->connstr('postgres'), '-c', $sql);
-
-	until ((run_command(\@psql))[0] eq 't')
-	{
-		die "timed out waiting for: $sql" if time > $deadline;
-		usleep(500_000);
-	}
-	return;
+	return await(sub { "@command succeeds: @said" },
+		sub { (@said = run_command(\@command))[0] =~ $success });
 }
 
 sub wait_for_leader
 {
-	return wait_for_server(shift, 'SELECT NOT pg_is_in_recovery()');
+	return wait_until(shift, 'SELECT NOT pg_is_in_recovery()');
 }
 
 spawn(
@@ -117,10 +95,10 @@ spawn(
 	(   map { ("--$_-peer-urls" => "http://$peer") }
 		  qw(listen initial-advertise)));
 my $one = member('a');
-wait_for_server($one,
+wait_until($one,
 	"SELECT count(*) = 1 FROM pg_roles WHERE rolname = 'replicator'");
 my $two = member('b');
-wait_for_server($two, 'SELECT pg_is_in_recovery()');
+wait_until($two, 'SELECT pg_is_in_recovery()');
 sql($one, 'CREATE EXTENSION pg_slotctl; CREATE TABLE t (id int)');
 wait_for_history($one);
 make_slot($one, 'cdc');
@@ -131,7 +109,7 @@ sub leave_unread
 	my ($leader, $replica, $id) = @_;
 	my $open = session($leader);
 
-	wait_for_server($replica, 'SELECT pg_is_in_recovery()');
+	wait_until($replica, 'SELECT pg_is_in_recovery()');
 	$open->query("BEGIN; INSERT INTO t VALUES ($id)");
 	insert($leader, 0);
 	consume($leader, 'cdc');

@@ -7,9 +7,7 @@ use SlotCtl::Test;
 use Test::More;
 
 my $primary = start_node('primary',
-	conf =>
-	  "autovacuum = off\nslotctl.mark_interval = 1h\nslotctl.mark_distance = 256kB"
-);
+	conf => "slotctl.mark_interval = 1h\nslotctl.mark_distance = 256kB");
 my ($main, $other) = map { session($primary) } 1 .. 2;
 
 $main->query(<<'SQL');

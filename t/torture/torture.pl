@@ -13,7 +13,7 @@ use Torture::Faults;
 use Torture::Pair;
 use Torture::Reader;
 use Torture::Record;
-use Torture::Util qw(await count counts trace);
+use Torture::Util qw(count counts trace);
 use Torture::Writers;
 
 local $SIG{PIPE} = 'IGNORE';

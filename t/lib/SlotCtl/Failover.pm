@@ -10,7 +10,7 @@ use SlotCtl::Test;
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
-  start_pair make_slot insert consume ids position_of catch_up wait_for_copy
+  start_pair make_slot insert consume position_of catch_up wait_for_copy
   wait_for_reason fail_over follow export_slots import_slots
 );
 
@@ -19,8 +19,7 @@ sub start_pair
 {
 	my ($name, %opt) = @_;
 	my $primary = start_node("${name}_a",
-		conf => "autovacuum = off\nwal_keep_size = 8MB\n"
-		  . ($opt{conf} // ''));
+		conf => "wal_keep_size = 8MB\n" . ($opt{conf} // ''));
 
 	sql($primary,
 		"CREATE TABLE t (id int PRIMARY KEY);
@@ -52,9 +51,6 @@ sub insert
 
 	return sql($node, join '', map { "INSERT INTO t VALUES ($_);" } @ids);
 }
-
-# The ids in test_decoding's output, separated by spaces.
-sub ids { return join ' ', shift =~ /table public\.t: INSERT: id\S+:(\d+)/g }
 
 sub consume
 {

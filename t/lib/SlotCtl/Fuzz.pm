@@ -6,7 +6,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
-use SlotCtl::Workload qw(pick);
+use SlotCtl::Test;
 
 our @EXPORT_OK = qw(rounds mutate literal sqlstate);
 

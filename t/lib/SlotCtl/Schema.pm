@@ -39,8 +39,6 @@ my @keys = (
 	'id int NOT NULL UNIQUE',
 	'id int');
 
-sub _pick { my @choices = @_; return $choices[ rand @choices ] }
-
 # Creates and fills a table for each kind of key.  Option: identities, the
 # replica identities to choose from.
 sub new
@@ -53,7 +51,7 @@ sub new
 	$self->{sessions}[0]->query(
 		q{CREATE TYPE mood AS ENUM ('sad', 'it''s ok');
 		  CREATE TYPE pair AS (x int, y text);});
-	$self->_create($_, _pick(@{ $opt{identities} })) for 0 .. $#keys;
+	$self->_create($_, pick(@{ $opt{identities} })) for 0 .. $#keys;
 	return $self;
 }
 
@@ -62,8 +60,8 @@ sub _column
 	my ($self) = @_;
 
 	return {
-		name => _pick('c%d', '"C ""%d"') =~ s/%d/$self->{next_column}++/er,
-		type => _pick('text', 'text', sort keys %types)
+		name => pick('c%d', '"C ""%d"') =~ s/%d/$self->{next_column}++/er,
+		type => pick('text', 'text', sort keys %types)
 	};
 }
 
@@ -73,10 +71,15 @@ sub _create
 	my $table = {
 		name => $number % 2 ? qq{"Table $number"} : "table$number",
 		serial => scalar($keys[$number] =~ /IDENTITY/),
-		keyed => $keys[$number] ne 'id int',
 		columns => [ map { $self->_column } 0 .. 1 + rand 5 ]
 	};
 	my @definitions = map { "$_->{name} $_->{type}" } @{ $table->{columns} };
+
+	# With no key, rows may be alike, but not differ only in a long value that
+	# the WAL lacks: SQL that has to tell those apart fails.
+	$table->{repeats_ids} = $keys[$number] eq 'id int'
+	  && ($identity eq 'FULL'
+		|| !grep { $_->{type} eq 'text' } @{ $table->{columns} });
 
 	splice @definitions, rand @definitions, 0, $keys[$number];
 	push @definitions, 'g int GENERATED ALWAYS AS (id * 2) STORED'
@@ -109,25 +112,25 @@ sub _insert
 	if (not $table->{serial})
 	{
 		push @names, 'id';
-		push @values, $table->{keyed} ? 'n' : 'n % 3';
+		push @values, $table->{repeats_ids} ? 'n % 3' : 'n';
 	}
 	return sprintf
 	  'INSERT INTO %s (%s) SELECT %s FROM generate_series(%d, %d) n %s;',
 	  $table->{name}, join(', ', @names), join(', ', @values), $first,
-	  $first + $count - 1, _pick('', 'ON CONFLICT DO NOTHING');
+	  $first + $count - 1, pick('', 'ON CONFLICT DO NOTHING');
 }
 
 sub _change
 {
 	my ($self) = @_;
-	my $table = _pick(@{ $self->{tables} });
-	my $column = _pick(@{ $table->{columns} });
+	my $table = pick(@{ $self->{tables} });
+	my $column = pick(@{ $table->{columns} });
 	my $where = sprintf 'WHERE ctid = ANY (ARRAY(SELECT ctid FROM %s
 		WHERE id %% 3 = %d LIMIT %d FOR UPDATE SKIP LOCKED));',
 	  $table->{name}, rand 3, 1 + rand 4;
 	my $new_id = $table->{serial} ? 'DEFAULT' : 'id + 1000000';
 
-	return _pick(
+	return pick(
 		$self->_insert($table, 1 + int rand 4),
 		(       "UPDATE $table->{name} SET $column->{name} = "
 			  . _value($column, 'id')
@@ -140,11 +143,11 @@ sub _change
 sub _alter
 {
 	my ($self, $session) = @_;
-	my $table = _pick(@{ $self->{tables} });
+	my $table = pick(@{ $self->{tables} });
 	my ($first, @rest) = @{ $table->{columns} };
 	my $new = $self->_column;
 	my ($action, @columns) = @{
-		_pick(
+		pick(
 			[ "ADD $new->{name} $new->{type}", $first, @rest, $new ],
 			[
 				"RENAME $first->{name} TO $new->{name}",
@@ -176,19 +179,18 @@ sub run
 		{
 			$self->_alter($session) if $opt{ddl} and rand() < 0.5;
 			$session->query(
-				_pick(
+				pick(
 					'CHECKPOINT', 'VACUUM (SKIP_LOCKED, TRUNCATE off) table0')
 			) if rand() < 0.1;
 			$session->query('BEGIN');
 		}
 		$session->query(
-			_pick(
+			pick(
 				($self->_change) x 5,
-				'SAVEPOINT s;' . $self->_change . _pick('', 'ROLLBACK TO s'))
-		);
+				'SAVEPOINT s;' . $self->_change . pick('', 'ROLLBACK TO s')));
 		$open[$which] = rand() < 0.7;
 		$session->query(
-			_pick(
+			pick(
 				('COMMIT') x 4,
 				'ROLLBACK', "PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'")
 		) unless $open[$which];

@@ -20,15 +20,20 @@ use Time::HiRes qw(usleep);
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
-  init_node start_node start_standby set_config allow_plugins has_plugin major
-  sql attempt session wait_until wait_for_history mark now_lsn
-  peek slot_names fails_with warns_with seed
+  init_node start_node start_standby restart_with crash set_config
+  allow_plugins has_plugin major sql attempt session
+  await wait_until wait_for_history wait_until_blocked wait_until_inactive
+  mark now_lsn peek ids slot_names leftovers fails_with warns_with hinted
+  seed pick
 );
+
+my $failure = qr/\b(?:ERROR|FATAL|PANIC|error):/;
 
 # The server's modules send what die() says to a log file only.
 $SIG{__DIE__} = sub { diag @_ if defined $^S and not $^S };
 
-# Makes a node without starting it.  Options:
+# Makes a node without starting it.  Autovacuum is off, since its locks,
+# snapshots and empty transactions would come at random.  Options:
 #   preload => 0     leave the library out of shared_preload_libraries
 #   conf => '...'    more lines for postgresql.conf
 #   initdb => [...]  options for initdb; without any, WAL segments are 1MB
@@ -56,6 +61,7 @@ listen_addresses = ''
 unix_socket_directories = '$host'
 port = $port
 fsync = off
+autovacuum = off
 restart_after_crash = off
 log_line_prefix = '%m [%p] %b '
 log_statement = all
@@ -107,6 +113,26 @@ sub start_standby
 	return $node;
 }
 
+# Restarts with more lines in postgresql.conf.
+sub restart_with
+{
+	my ($node, @lines) = @_;
+
+	$node->append_conf('postgresql.conf', join "\n", @lines);
+	$node->restart;
+	return;
+}
+
+# Stops without a checkpoint, and starts again.
+sub crash
+{
+	my ($node) = @_;
+
+	$node->stop('immediate');
+	$node->start;
+	return;
+}
+
 # Changes settings with ALTER SYSTEM, and waits until new sessions have them.
 sub set_config
 {
@@ -155,14 +181,19 @@ sub major
 sub attempt
 {
 	my ($node, $sql, %opt) = @_;
-	my (undef, $output, $messages) = $node->psql(
-		$opt{db} // 'postgres',
-		$sql,
-		timeout => $PostgreSQL::Test::Utils::timeout_default,
-		extra_params =>
-		  [ '-v', 'VERBOSITY=verbose', $opt{user} ? ('-U', $opt{user}) : () ]
-	);
+	my @options =
+	  ('-v', 'VERBOSITY=verbose', $opt{user} ? ('-U', $opt{user}) : ());
 
+	# A psql that cannot connect may be gone before it is sent the statements.
+	local $SIG{PIPE} = 'IGNORE';
+	my (undef, $output, $messages) = eval {
+		$node->psql(
+			$opt{db} // 'postgres', $sql,
+			timeout => $PostgreSQL::Test::Utils::timeout_default,
+			extra_params => \@options);
+	};
+	return ('', "psql: error: $@") if $@ =~ /Broken pipe/;
+	croak "$@ while running: $sql" if $@;
 	return ($output, $messages);
 }
 
@@ -173,7 +204,7 @@ sub sql
 	my ($output, $messages) = attempt($node, $sql, %opt);
 
 	croak "$messages\nwhile running: $sql"
-	  if $messages =~ /\b(?:ERROR|FATAL|PANIC|error):/;
+	  if $messages =~ $failure;
 	note $messages if $messages ne '';
 	return $output;
 }
@@ -181,24 +212,36 @@ sub sql
 # Opens a SlotCtl::Session.
 sub session { return SlotCtl::Session->new(@_) }
 
-# Waits until a query returns true, or the option "is".  Dies on a timeout.
-sub wait_until
+# Waits until a function returns true.  On a timeout it dies, saying what it
+# waited for: a text, or a function that gives one.
+sub await
 {
-	my ($node, $sql, %opt) = @_;
+	my ($what, $condition) = @_;
 	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 	my $pause = 10_000;
 
-	while (1)
+	until ($condition->())
 	{
-		my ($output, $messages) = attempt($node, $sql, %opt);
-
-		last if $output eq ($opt{is} // 't');
-		croak "timed out waiting for: $sql\nlast result: $output $messages"
+		croak 'timed out waiting until ' . (ref $what ? $what->() : $what)
 		  if time > $deadline;
 		usleep($pause);
 		$pause *= 1.5 if $pause < 300_000;
 	}
 	return;
+}
+
+# Waits until a query succeeds and returns true, or the option "is".
+sub wait_until
+{
+	my ($node, $sql, %opt) = @_;
+	my ($output, $messages);
+
+	return await(
+		sub { "$sql\nlast result: $output $messages" },
+		sub {
+			($output, $messages) = attempt($node, $sql, %opt);
+			$output eq ($opt{is} // 't') and $messages !~ $failure;
+		});
 }
 
 # Waits until history is ready, or in the state that the option "state" names.
@@ -209,6 +252,25 @@ sub wait_for_history
 	return wait_until(
 		$node, 'SELECT state FROM slotctl.history',
 		%opt, is => $opt{state} // 'ready');
+}
+
+# Waits until a session waits for a lock.
+sub wait_until_blocked
+{
+	my ($node, $session) = @_;
+
+	return wait_until($node,
+		'SELECT pg_blocking_pids(' . $session->pid . ") <> '{}'");
+}
+
+# A walsender can hold its slot for a moment after the client has gone.
+sub wait_until_inactive
+{
+	my ($node, $slot) = @_;
+
+	return wait_until($node,
+		"SELECT NOT active FROM pg_replication_slots WHERE slot_name = '$slot'"
+	);
 }
 
 # Records a mark and returns its LSN.
@@ -238,6 +300,9 @@ sub peek
 		 WHERE data LIKE 'table %'", %opt);
 }
 
+# The ids inserted into table t in test_decoding's output, separated by spaces.
+sub ids { return join ' ', shift =~ /table public\.t: INSERT: id\S+:(\d+)/g }
+
 # The names of all slots but keepers, sorted and separated by commas.
 sub slot_names
 {
@@ -247,6 +312,17 @@ sub slot_names
 		$node,
 		"SELECT string_agg(slot_name, ',' ORDER BY slot_name)
 		 FROM pg_replication_slots WHERE slot_name !~ '^pg_slotctl_keeper_'");
+}
+
+# The temporary files, and the slots but keepers, in memory or on disk.
+sub leftovers
+{
+	my ($node) = @_;
+	my $data = $node->data_dir;
+
+	return join ' ', slot_names($node) || (),
+	  grep { not /pg_slotctl_keeper/ }
+	  glob "$data/pg_replslot/* $data/base/pgsql_tmp/*";
 }
 
 sub _reports
@@ -271,6 +347,12 @@ sub fails_with { return (_reports('ERROR', @_))[1] }
 
 # The same for SQL that succeeds with a warning.  Returns its output.
 sub warns_with { return (_reports('WARNING', @_))[0] }
+
+# The position that a refusal's hint names.
+sub hinted { return shift =~ m{HINT: .*?\b(\w+/\w+)} ? $1 : 'no position' }
+
+# One of the arguments, at random.
+sub pick { return $_[ rand @_ ] }
 
 # Seeds rand() and returns the seed.  A failed run prints how to repeat it.
 my $seed;

@@ -8,9 +8,8 @@ use Exporter 'import';
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 
-our @EXPORT_OK = qw(
-  lsn_number lsn_text commits switch_wal remove_snapshot_files bytes_read
-);
+our @EXPORT_OK =
+  qw(lsn_number lsn_text commits switch_wal remove_snapshot_files);
 
 sub lsn_number
 {
@@ -77,20 +76,6 @@ sub remove_snapshot_files
 
 	unlink glob $node->data_dir . '/pg_logical/snapshots/*.snap';
 	return;
-}
-
-# How many bytes a session's backend reads to run some SQL: a measure of work
-# that does not depend on load.  Undefined where the system does not tell.
-sub bytes_read
-{
-	my ($session, $sql) = @_;
-	my $file = '/proc/' . $session->pid . '/io';
-
-	return unless -r $file;
-	my ($before) = slurp_file($file) =~ /rchar: (\d+)/;
-	$session->query($sql);
-	my ($after) = slurp_file($file) =~ /rchar: (\d+)/;
-	return $after - $before;
 }
 
 1;

@@ -10,15 +10,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp qw(croak);
-use Exporter 'import';
 use SlotCtl::Test;
-
-our @EXPORT_OK = qw(pick);
 
 my @tables = map { "w$_" } 1 .. 8;
 my @catalogs = qw(pg_attribute pg_class pg_type);
-
-sub pick { return $_[ rand @_ ] }
 
 # Creates the tables.  Options: sessions (default 4), and marks => 0 to record
 # no marks.
@@ -128,11 +123,14 @@ sub _write
 		$writer->{open} = 1;
 	}
 
-	my ($kind, $sql) = rand() < 0.3 ? $self->_ddl : $self->_dml;
+	my $is_ddl = rand() < 0.3 && !$writer->{undid_ddl};
+	my ($kind, $sql) = $is_ddl ? $self->_ddl : $self->_dml;
 
 	$session->query('SAVEPOINT s');
 	if (not $self->_try($session, $kind, $sql) or rand() < 0.1)
 	{
+		# The server cannot decode DDL that reuses the place of an undone catalog row.
+		$writer->{undid_ddl} ||= $is_ddl;
 		$self->_try($session, 'rollback to savepoint', 'ROLLBACK TO s');
 	}
 	return;
@@ -144,7 +142,7 @@ sub _end
 	my $session = $writer->{session};
 	my $dice = rand;
 
-	$writer->{open} = 0;
+	$writer->{open} = $writer->{undid_ddl} = 0;
 	return $self->_try($session, rollback => 'ROLLBACK') if $dice < 0.1;
 	return $self->_try($session, commit => 'COMMIT')
 	  if $dice > 0.25

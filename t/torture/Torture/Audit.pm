@@ -7,8 +7,9 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use File::Basename qw(basename);
 use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(kilobytes);
 use SlotCtl::Test;
-use Torture::Util qw(await complain peak);
+use Torture::Util qw(complain peak);
 
 our @EXPORT_OK = qw(check_cap check_leaks check_logs);
 
@@ -62,7 +63,7 @@ sub check_leaks
 	for my $pid ($caller, $pair->children($node, qr/pg_slotctl launcher/))
 	{
 		my $descriptors = () = glob "/proc/$pid/fd/*";
-		my ($kb) = slurp_file("/proc/$pid/status") =~ /^RssAnon:\s*(\d+)/m;
+		my $kb = kilobytes($pid);
 
 		complain('descriptors leak', "process $pid has $descriptors")
 		  if $descriptors > $max_descriptors;

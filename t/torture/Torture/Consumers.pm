@@ -11,7 +11,7 @@ use POSIX qw(WNOHANG);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use Torture::Record qw(parse_stream difference);
-use Torture::Util   qw(await count complain spawn);
+use Torture::Util   qw(count complain spawn);
 
 my @slots = qw(streamed polled);
 

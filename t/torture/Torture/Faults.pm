@@ -9,13 +9,13 @@ use warnings FATAL => 'all';
 use Carp       qw(croak);
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(suspend resume);
 use SlotCtl::Test;
-use SlotCtl::Wal      qw(switch_wal);
-use SlotCtl::Workload qw(pick);
-use Time::HiRes       qw(sleep time);
-use Torture::Audit    qw(check_cap);
+use SlotCtl::Wal   qw(switch_wal);
+use Time::HiRes    qw(sleep time);
+use Torture::Audit qw(check_cap);
 use Torture::Reader;
-use Torture::Util qw(await count complain outcome trace);
+use Torture::Util qw(count complain outcome trace);
 
 # A caller whose worker or server dies.
 my $died = qr/^(?:lost|57P0[12]|55000)$/;
@@ -224,7 +224,7 @@ sub _invalidate_keeper
 
 	$self->{reader}->drop_parked;
 	$self->{writers}->settle;
-	_stop_while_idle($launcher);
+	suspend($launcher);
 	switch_wal($primary, 4);
 	await(
 		'only the keeper needs old WAL',
@@ -244,20 +244,8 @@ sub _invalidate_keeper
 
 	set_config($primary, max_slot_wal_keep_size => 'DEFAULT');
 	$self->_sweep;
-	$self->_during_call(sub { kill 'CONT', $launcher });
+	$self->_during_call(sub { resume($launcher) });
 	return $lost;
-}
-
-# A process stopped in the middle of its work could hold a lock.
-sub _stop_while_idle
-{
-	my ($pid) = @_;
-
-	await(
-		"process $pid sleeps",
-		sub { slurp_file("/proc/$pid/stat") =~ /\) S/ and kill 'STOP', $pid }
-	);
-	return;
 }
 
 # Writes more WAL than the cap, with checkpoints racing the calls.

@@ -9,14 +9,14 @@ use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use SlotCtl::Workload qw(pick);
-use Torture::Util     qw(await trace);
+use Torture::Util qw(trace);
 
 sub new
 {
 	my ($class) = @_;
 	my $self = bless { generation => 0 }, $class;
 	my $node = init_node('server0', conf => <<'CONF');
+autovacuum = on
 log_statement = none
 restart_after_crash = on
 dynamic_shared_memory_type = mmap

@@ -7,10 +7,9 @@ use warnings FATAL => 'all';
 
 use List::Util qw(first max min);
 use SlotCtl::Test;
-use SlotCtl::Wal      qw(lsn_number lsn_text);
-use SlotCtl::Workload qw(pick);
-use Torture::Record   qw(parse_stream parse_changes difference);
-use Torture::Util     qw(count complain outcome trace);
+use SlotCtl::Wal    qw(lsn_number lsn_text);
+use Torture::Record qw(parse_stream parse_changes difference);
+use Torture::Util   qw(count complain outcome trace);
 
 my $columns = 'commit_lsn, table_name, op, old_row, new_row, note';
 my $peek =

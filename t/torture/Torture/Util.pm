@@ -1,4 +1,4 @@
-# Counting, complaining and waiting, for all parts of the torture test.
+# Counting, complaining and running things, for all parts of the torture test.
 package Torture::Util;
 
 use strict;
@@ -7,11 +7,9 @@ use warnings FATAL => 'all';
 use Carp qw(croak);
 use Exporter 'import';
 use POSIX qw(strftime);
-use PostgreSQL::Test::Utils;
 use Test::More;
-use Time::HiRes qw(sleep time);
 
-our @EXPORT_OK = qw(count peak counts complain trace await outcome spawn);
+our @EXPORT_OK = qw(count peak counts complain trace outcome spawn);
 
 my %counts;
 
@@ -36,23 +34,6 @@ sub complain
 
 	fail($what);
 	diag strftime('%T ', localtime), $details;
-	return;
-}
-
-# Waits until a function returns true.  Dies on a timeout.
-sub await
-{
-	my ($what, $condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-
-	for (
-		my $pause = 0.02;
-		not $condition->();
-		$pause *= $pause < 0.3 ? 1.5 : 1)
-	{
-		croak "timed out waiting until $what" if time > $deadline;
-		sleep $pause;
-	}
 	return;
 }
 

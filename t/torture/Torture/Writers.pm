@@ -12,11 +12,10 @@ use Carp qw(croak);
 use File::Temp;
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use SlotCtl::Wal      qw(lsn_number);
-use SlotCtl::Workload qw(pick);
-use Time::HiRes       qw(sleep);
-use Torture::Record   qw(parse_json);
-use Torture::Util     qw(count outcome spawn);
+use SlotCtl::Wal    qw(lsn_number);
+use Time::HiRes     qw(sleep);
+use Torture::Record qw(parse_json);
+use Torture::Util   qw(count outcome spawn);
 
 my @tables = map { "w$_" } 1 .. 6;
 my @catalogs = qw(pg_attribute pg_class pg_type);

@@ -1,0 +1,65 @@
+# Measuring and suspending a server's processes.  Measuring needs /proc.
+package SlotCtl::Process;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter 'import';
+use PostgreSQL::Test::Utils;
+use SlotCtl::Test;
+
+our @EXPORT_OK = qw(has_proc kilobytes bytes_read suspend resume);
+
+my %suspended;
+
+sub has_proc { return -r "/proc/$$/status" }
+
+# A process's private memory now, or another figure of its status.
+sub kilobytes
+{
+	my ($pid, $figure) = @_;
+
+	$figure //= 'RssAnon';
+	return (slurp_file("/proc/$pid/status") =~ /^$figure:\s*(\d+)/m)[0];
+}
+
+# How many bytes a session's backend reads to run some SQL: a measure of work
+# that does not depend on load.  Undefined where the system does not tell.
+sub bytes_read
+{
+	my ($session, $sql) = @_;
+	my $file = '/proc/' . $session->pid . '/io';
+
+	return unless -r $file;
+	my ($before) = slurp_file($file) =~ /rchar: (\d+)/;
+	$session->query($sql);
+	my ($after) = slurp_file($file) =~ /rchar: (\d+)/;
+	return $after - $before;
+}
+
+# Stops a process while it sleeps: in the middle of its work it could hold a lock.
+sub suspend
+{
+	my ($pid) = @_;
+
+	await("process $pid sleeps",
+		sub { slurp_file("/proc/$pid/stat") =~ /\) S/ })
+	  if has_proc();
+	kill 'STOP', $pid;
+	$suspended{$pid} = 1;
+	return;
+}
+
+sub resume
+{
+	my ($pid) = @_;
+
+	kill 'CONT', $pid;
+	delete $suspended{$pid};
+	return;
+}
+
+# A test that dies must leave its servers able to stop.
+END { resume($_) for keys %suspended }
+
+1;
