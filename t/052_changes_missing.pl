@@ -89,4 +89,14 @@ fails_with($node, "SELECT slotctl.flashback('$start', '$stop')",
 	'55000', qr/conflict/,
 	'a look-alike is not taken for a row that has changed');
 
+$session->query("UPDATE twins SET a = 'same'");
+$start = mark($node);
+$session->query("UPDATE twins SET a = 'other' WHERE body LIKE 'x%'");
+$redo = $session->query("SELECT redo_sql FROM slotctl.changes('$start')");
+fails_with(
+	$node, "UPDATE twins SET a = 'same'; $redo",
+	'21000',
+	qr/more than one row/,
+	'nor does redo_sql choose between look-alikes');
+
 done_testing();
