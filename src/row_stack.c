@@ -3,8 +3,10 @@
  *	  A stack of byte strings that spills to a temporary file.
  *
  * The top of the stack is in memory, each row followed by its length.  When
- * that outgrows work_mem it is written out as one chunk, to be read back whole.
- * A tuplestore can be read backward too, but at several system calls a row.
+ * that outgrows work_mem it is appended to the file as one chunk, to be read
+ * back whole.  The file shrinks as it is read, which makes room for whatever is
+ * made of the rows.  A tuplestore can be read backward too, but at several
+ * system calls a row.
  *
  * All pushes come before the first pop.
  */
@@ -12,27 +14,19 @@
 
 #include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "storage/buffile.h"
-#include "utils/memutils.h"
+#include "utils/wait_event.h"
 
 #include "row_stack.h"
+#include "temp_file.h"
 
 /* Larger chunks gain nothing. */
 #define MAX_CHUNK_KB 4096
 
-/* Where a chunk is.  Each chunk in the file starts with that of the one before. */
-typedef struct ChunkAddress
-{
-	int			segment;
-	int			length;			/* 0 if there is no such chunk */
-	off_t		offset;
-} ChunkAddress;
-
 struct RowStack
 {
 	StringInfoData top;
-	BufFile    *file;
-	ChunkAddress below;			/* the chunk under the top */
+	File		file;			/* -1 until something spills */
+	off_t		file_size;
 };
 
 RowStack *
@@ -41,43 +35,38 @@ row_stack_create(void)
 	RowStack   *stack = palloc0(sizeof(RowStack));
 
 	initStringInfo(&stack->top);
+	stack->file = -1;
 	return stack;
 }
 
+/* In the file, a chunk too is followed by its length. */
 static void
 spill(RowStack *stack)
 {
-	ChunkAddress address = {.length = stack->top.len};
+	int			length = stack->top.len;
 
-	if (stack->file == NULL)
+	if (stack->file < 0)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(stack));
-
 		PrepareTempTablespaces();
-		stack->file = BufFileCreateTemp(false);
-		MemoryContextSwitchTo(caller);
+		stack->file = OpenTemporaryFile(false);
 	}
 
-	BufFileTell(stack->file, &address.segment, &address.offset);
-	BufFileWrite(stack->file, &stack->below, sizeof(ChunkAddress));
-	BufFileWrite(stack->file, stack->top.data, stack->top.len);
-	stack->below = address;
+	appendBinaryStringInfoNT(&stack->top, (char *) &length, sizeof(length));
+	temp_file_write(stack->file, stack->file_size, stack->top.data, stack->top.len);
+	stack->file_size += stack->top.len;
 	resetStringInfo(&stack->top);
 }
 
 static void
 reload(RowStack *stack)
 {
-	ChunkAddress address = stack->below;
+	stack->file_size -= sizeof(int);
+	temp_file_read(stack->file, stack->file_size, &stack->top.len, sizeof(int));
 
 	/* The buffer has held this chunk before, so it is large enough. */
-	if (BufFileSeek(stack->file, address.segment, address.offset, SEEK_SET) != 0 ||
-		BufFileRead(stack->file, &stack->below, sizeof(ChunkAddress)) != sizeof(ChunkAddress) ||
-		BufFileRead(stack->file, stack->top.data, address.length) != address.length)
-		ereport(ERROR,
-				errcode(ERRCODE_IO_ERROR),
-				errmsg("could not read changes back from a temporary file"));
-	stack->top.len = address.length;
+	stack->file_size -= stack->top.len;
+	temp_file_read(stack->file, stack->file_size, stack->top.data, stack->top.len);
+	temp_file_truncate(stack->file, stack->file_size);
 }
 
 void
@@ -106,7 +95,7 @@ row_stack_pop(RowStack *stack, StringInfo row)
 {
 	if (stack->top.len == 0)
 	{
-		if (stack->below.length == 0)
+		if (stack->file_size == 0)
 			return false;
 		reload(stack);
 	}
@@ -121,8 +110,8 @@ row_stack_pop(RowStack *stack, StringInfo row)
 void
 row_stack_free(RowStack *stack)
 {
-	if (stack->file != NULL)
-		BufFileClose(stack->file);
+	if (stack->file >= 0)
+		FileClose(stack->file);
 	pfree(stack->top.data);
 	pfree(stack);
 }

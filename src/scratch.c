@@ -15,11 +15,10 @@
 #include "postgres.h"
 
 #include "port/pg_bitutils.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 
 #include "scratch.h"
+#include "temp_file.h"
 
 #define BLOCK_SIZE 1024
 #define FRAMES_PER_EXTENT 32
@@ -94,30 +93,8 @@ write_frames(Scratch *scratch, Extent *extent, int first)
 
 	if (scratch->file < 0)
 		scratch->file = OpenTemporaryFile(true);
-	if (FileWrite(scratch->file, (char *) extent->frames + first * BLOCK_SIZE, count * BLOCK_SIZE,
-				  (off_t) (block * BLOCK_SIZE), WAIT_EVENT_BUFFILE_WRITE) != count * BLOCK_SIZE)
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not write to file \"%s\": %m",
-						FilePathName(scratch->file))));
-}
-
-static void
-read_block(const Scratch *scratch, uint64 block, char *frame)
-{
-	int			nread = FileRead(scratch->file, frame, BLOCK_SIZE,
-								 (off_t) (block * BLOCK_SIZE), WAIT_EVENT_BUFFILE_READ);
-
-	if (nread < 0)
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not read file \"%s\": %m",
-						FilePathName(scratch->file))));
-	if (nread != BLOCK_SIZE)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("could not read file \"%s\": read %d of %d",
-						FilePathName(scratch->file), nread, BLOCK_SIZE)));
+	temp_file_write(scratch->file, (off_t) (block * BLOCK_SIZE),
+					(char *) extent->frames + first * BLOCK_SIZE, count * BLOCK_SIZE);
 }
 
 static Extent *
@@ -149,7 +126,7 @@ load_block(Scratch *scratch, Extent **place, uint64 block)
 		write_frames(scratch, extent, frame);
 
 	if (block < scratch->nblocks)
-		read_block(scratch, block, extent->frames[frame]);
+		temp_file_read(scratch->file, (off_t) (block * BLOCK_SIZE), extent->frames[frame], BLOCK_SIZE);
 	else
 	{
 		Assert(block == scratch->nblocks);

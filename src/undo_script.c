@@ -11,6 +11,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "append.h"
 #include "compat.h"
 #include "constraint_check.h"
 #include "undo.h"
@@ -44,22 +45,32 @@ put_setting(ReturnSetInfo *result, const char *name, const char *value)
 
 /* Put a DO statement, quoted with a tag that its body does not hold. */
 static void
-put_block(ReturnSetInfo *result, const char *body)
+put_block(ReturnSetInfo *result, const StringInfoData *body)
 {
 	const char *tag = "$undo$";
+	StringInfoData line;
 
-	for (int i = 1; strstr(body, tag) != NULL; i++)
+	for (int i = 1; strstr(body->data, tag) != NULL; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		tag = psprintf("$undo%d$", i);
 	}
-	put_line(result, psprintf("DO %s %s %s;", tag, body, tag));
+
+	initStringInfo(&line);
+	append_constant(&line, "DO ");
+	append_bytes(&line, tag, strlen(tag));
+	append_constant(&line, " #variable_conflict use_column ");
+	append_bytes(&line, body->data, body->len);
+	append_constant(&line, " ");
+	append_bytes(&line, tag, strlen(tag));
+	appendStringInfoChar(&line, ';');
+	put_line(result, line.data);
 }
 
 static void
 append_option(StringInfo out, const char *name, const char *value)
 {
-	appendStringInfoString(out, name);
+	append_bytes(out, name, strlen(name));
 	literal_write(out, value, strlen(value));
 }
 
@@ -79,22 +90,23 @@ append_raise(StringInfo out, int sqlstate, const char *message, const char *deta
 static void
 put_statement(ReturnSetInfo *result, const Statement *statement, const ChangeRow *change)
 {
-	StringInfo	sql = makeStringInfo();
+	StringInfoData sql;
 
+	initStringInfo(&sql);
 	if (statement->kind == STATEMENT_INSERT)
 	{
-		statement_write(sql, statement, NULL);
-		put_line(result, sql->data);
+		statement_write(&sql, statement, NULL);
+		put_line(result, sql.data);
 		return;
 	}
 
-	appendStringInfoString(sql, "#variable_conflict use_column DECLARE n bigint; BEGIN\n  ");
-	statement_write(sql, statement, NULL);
-	appendStringInfoString(sql, "\n  GET DIAGNOSTICS n = ROW_COUNT; IF n <> 1");
-	append_raise(sql, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+	append_constant(&sql, "DECLARE n bigint; BEGIN\n  ");
+	statement_write(&sql, statement, NULL);
+	append_constant(&sql, "\n  GET DIAGNOSTICS n = ROW_COUNT; IF n <> 1");
+	append_raise(&sql, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 				 psprintf(UNDO_CONFLICT_MESSAGE, statement->table->sql_name),
 				 psprintf(UNDO_CONFLICT_DETAIL, change->xid, LSN_FORMAT_ARGS(change->lsn)), NULL);
-	put_block(result, sql->data);
+	put_block(result, &sql);
 }
 
 static void
@@ -104,9 +116,9 @@ put_check(ReturnSetInfo *result, const ConstraintCheck *check)
 
 	if (check->lock != NULL)
 		put_line(result, check->lock);
-	appendStringInfo(body, "#variable_conflict use_column BEGIN IF EXISTS (\n  %s\n  )", check->query);
+	appendStringInfo(body, "BEGIN IF EXISTS (\n  %s\n  )", check->query);
 	append_raise(body, check->sqlstate, check->message, check->detail, CONSTRAINT_CHECK_HINT);
-	put_block(result, body->data);
+	put_block(result, body);
 }
 
 static void
