@@ -18,6 +18,7 @@
 #include "change_skip.h"
 #include "compat.h"
 #include "range_worker.h"
+#include "statement_pack.h"
 #include "table_cache.h"
 #include "table_ddl.h"
 #include "wal.h"

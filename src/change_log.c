@@ -11,7 +11,9 @@
 
 #include "change_scan.h"
 #include "compat.h"
+#include "reach.h"
 #include "wal.h"
+#include "window.h"
 
 PG_FUNCTION_INFO_V1(slotctl_change_log_handler);
 
@@ -52,6 +54,22 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 							copyObject(plan->operands), plan->scan, NIL, NIL, outer);
 }
 
+/* Where the window starts; without one, the oldest position that works. */
+static XLogRecPtr
+oldest_position(void)
+{
+	XLogRecPtr	oldest = window_read().oldest.lsn;
+
+	if (XLogRecPtrIsInvalid(oldest))
+		oldest = reach_first_position(InvalidXLogRecPtr, wal_now());
+	if (XLogRecPtrIsInvalid(oldest))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("no position can be decoded exactly yet"),
+				errhint("slotctl.history tells what history is waiting for."));
+	return oldest;
+}
+
 /* Every pass of a scan ends where the first did. */
 static void
 whole_window(ChangeQuery *query, void *argument)
@@ -60,7 +78,7 @@ whole_window(ChangeQuery *query, void *argument)
 
 	change_query_init(query);
 	query->is_window = true;
-	query->start = range_oldest_position();
+	query->start = oldest_position();
 	if (XLogRecPtrIsInvalid(*end))
 		*end = wal_now();
 	query->end = *end;

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "position.h"
 #include "rights.h"
+#include "string_list.h"
 
 const char *const change_op_names[CHANGE_OPS] = {
 	[OP_INSERT] = "insert",
@@ -76,44 +77,12 @@ change_query_has_xid(const ChangeQuery *query, TransactionId xid)
 	return query->nxids < 0 || change_query_find_xid(query, xid) >= 0;
 }
 
-static bool
-is_listed(List *names, const char *name)
-{
-	ListCell   *cell;
-
-	foreach(cell, names)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	}
-	return names == NIL;
-}
-
 /* Do the query's conditions on schema_name and table_name allow these? */
 bool
 change_query_has_name(const ChangeQuery *query, const char *schema, const char *table)
 {
-	return is_listed(query->schema_names, schema) && is_listed(query->table_names, table);
-}
-
-static void
-pack_names(StringInfo out, List *names)
-{
-	ListCell   *cell;
-
-	pq_sendint32(out, list_length(names));
-	foreach(cell, names)
-		pq_sendbytes(out, lfirst(cell), strlen(lfirst(cell)) + 1);
-}
-
-static List *
-unpack_names(StringInfo in)
-{
-	List	   *names = NIL;
-
-	for (int n = pq_getmsgint(in, 4); n > 0; n--)
-		names = lappend(names, pstrdup(pq_getmsgrawstring(in)));
-	return names;
+	return (query->schema_names == NIL || string_list_has(query->schema_names, schema)) &&
+		(query->table_names == NIL || string_list_has(query->table_names, table));
 }
 
 /*
@@ -136,8 +105,8 @@ change_query_open(const ChangeQuery *query)
 	pq_sendbytes(request.arguments, (const char *) query, sizeof(ChangeQuery));
 	if (query->nxids > 0)
 		pq_sendbytes(request.arguments, (char *) query->xids, query->nxids * sizeof(TransactionId));
-	pack_names(request.arguments, query->schema_names);
-	pack_names(request.arguments, query->table_names);
+	string_list_pack(request.arguments, query->schema_names);
+	string_list_pack(request.arguments, query->table_names);
 	if (query->tables != NULL)
 		table_choice_pack(request.arguments, query->tables);
 
@@ -152,8 +121,8 @@ change_query_unpack(ChangeQuery *query, StringInfo in)
 	query->xids = palloc(Max(query->nxids, 0) * sizeof(TransactionId));
 	if (query->nxids > 0)
 		pq_copymsgbytes(in, (char *) query->xids, query->nxids * sizeof(TransactionId));
-	query->schema_names = unpack_names(in);
-	query->table_names = unpack_names(in);
+	query->schema_names = string_list_unpack(in);
+	query->table_names = string_list_unpack(in);
 	query->tables = in->cursor < in->len ? table_choice_unpack(in) : NULL;
 }
 

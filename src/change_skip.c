@@ -21,7 +21,6 @@
 #include "access/heapam_xlog.h"
 #include "access/xact.h"
 #include "replication/snapbuild.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -29,6 +28,7 @@
 
 #include "change_skip.h"
 #include "compat.h"
+#include "hash_table.h"
 #include "table_version.h"
 #include "wal.h"
 
@@ -95,8 +95,6 @@ on_schema_change(Datum argument, int cache, uint32 hash)
 bool
 change_skip_init(const ChangeQuery *change_query, LogicalDecodingContext *context)
 {
-	HASHCTL		control = {.keysize = sizeof(TransactionId), .entrysize = sizeof(OpenTransaction)};
-
 	query = change_query;
 	decoding = context;
 	if (query->tables != NULL ? !table_choice_is_settled(query->tables) :
@@ -104,7 +102,8 @@ change_skip_init(const ChangeQuery *change_query, LogicalDecodingContext *contex
 		query->schema_names == NIL && query->table_names == NIL)
 		return false;
 
-	transactions = hash_create("pg_slotctl transactions", 64, &control, HASH_ELEM | HASH_BLOBS);
+	transactions = hash_table_create("pg_slotctl transactions", sizeof(TransactionId),
+									 sizeof(OpenTransaction), TopMemoryContext);
 	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, on_schema_change, (Datum) 0);
 	return true;
@@ -139,10 +138,9 @@ file_kind(RelFileLocator locator)
 {
 	if (unlikely(files_stale))
 	{
-		HASHCTL		control = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(KnownFile)};
-
 		hash_destroy(files);
-		files = hash_create("pg_slotctl files", 64, &control, HASH_ELEM | HASH_BLOBS);
+		files = hash_table_create("pg_slotctl files", sizeof(RelFileLocator), sizeof(KnownFile),
+								  TopMemoryContext);
 		latest_file = NULL;
 		files_stale = false;
 	}

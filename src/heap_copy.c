@@ -71,9 +71,7 @@ heap_copy_tuple(Scratch *scratch, XLogRecPtr lsn, const PlacedTuple *tuple)
 	return copy;
 }
 
-/*
- * Copy a block's image, or nothing if it does not show a heap page.
- */
+/* Copy a block's image, or nothing if it does not show a heap page. */
 HeapCopy
 heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id)
 {
@@ -84,10 +82,10 @@ heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id)
 
 	if (!RestoreBlockImage(record, block_id, image.data))
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("could not restore the page image in WAL at %X/%X",
-						LSN_FORMAT_ARGS(record->ReadRecPtr)),
-				 errdetail_internal("%s", record->errormsg_buf)));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("could not restore the page image in WAL at %X/%X",
+					   LSN_FORMAT_ARGS(record->ReadRecPtr)),
+				errdetail_internal("%s", record->errormsg_buf));
 
 	if (page->pd_special != BLCKSZ || page->pd_lower < SizeOfPageHeaderData ||
 		page->pd_lower > page->pd_upper || page->pd_upper > BLCKSZ)
@@ -116,18 +114,14 @@ count_line_pointers(const CopyHeader *header)
 	return (header->of.page.lower - SizeOfPageHeaderData) / sizeof(ItemIdData);
 }
 
-/*
- * The start of the record that the copy was taken from.
- */
+/* The start of the record that the copy was taken from. */
 XLogRecPtr
 heap_copy_lsn(Scratch *scratch, HeapCopy copy)
 {
 	return header_of(scratch, copy).lsn;
 }
 
-/*
- * Reading offsets 1 to this number visits each tuple of the copy once.
- */
+/* Reading offsets 1 to this number visits each tuple of the copy once. */
 int
 heap_copy_count(Scratch *scratch, HeapCopy copy)
 {
@@ -167,10 +161,10 @@ read_from_page(Scratch *scratch, const CopyHeader *header, ScratchAddress page,
 	if (line.lp_off < header->of.page.upper || line.lp_len < SizeofHeapTupleHeader ||
 		line.lp_off + line.lp_len > BLCKSZ)
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("page image in WAL at %X/%X is damaged",
-						LSN_FORMAT_ARGS(header->lsn)),
-				 errdetail("Line pointer %d leads outside the page's tuples.", offset)));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("page image in WAL at %X/%X is damaged",
+					   LSN_FORMAT_ARGS(header->lsn)),
+				errdetail("Line pointer %d leads outside the page's tuples.", offset));
 
 	tuple->t_len = line.lp_len;
 	tuple->t_data = palloc(tuple->t_len);

@@ -121,9 +121,7 @@ remember_tuples(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
 				 heap_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
 }
 
-/*
- * The tuple that is now at an offset of one of the record's blocks, or zero.
- */
+/* The tuple that is now at an offset of one of the record's blocks, or zero. */
 static TupleRef
 find_tuple(HeapLogSpace *space, const HeapLog *log, XLogReaderState *record,
 		   uint8 block_id, OffsetNumber offset)
@@ -136,9 +134,7 @@ find_tuple(HeapLogSpace *space, const HeapLog *log, XLogReaderState *record,
 	return latest == NO_HEAP_COPY ? 0 : tuple_ref(latest, offset);
 }
 
-/*
- * A change's own image has to show the change.
- */
+/* A change's own image has to show the change. */
 static void
 check_own_image(HeapLogSpace *space, XLogReaderState *record, TupleRef ref, TransactionId xmax)
 {
@@ -147,16 +143,14 @@ check_own_image(HeapLogSpace *space, XLogReaderState *record, TupleRef ref, Tran
 	if (!heap_copy_read(space->contents, ref, &tuple) ||
 		HeapTupleHeaderGetRawXmax(tuple.t_data) != xmax)
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("page image in WAL at %X/%X is damaged",
-						LSN_FORMAT_ARGS(record->ReadRecPtr)),
-				 errdetail("It does not show the row that the record changes.")));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("page image in WAL at %X/%X is damaged",
+					   LSN_FORMAT_ARGS(record->ReadRecPtr)),
+				errdetail("It does not show the row that the record changes."));
 	pfree(tuple.t_data);
 }
 
-/*
- * The successor is NULL for a DELETE.
- */
+/* The successor is NULL for a DELETE. */
 static void
 remember_change(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
 				const ReplacedTuple *old, const PlacedTuple *successor)

@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "heap_record.h"
+#include "wal.h"
 
 /* The part of a record that has not been read yet. */
 typedef struct Unread
@@ -25,9 +26,9 @@ require(XLogReaderState *record, bool condition)
 {
 	if (unlikely(!condition))
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("malformed heap record in WAL at %X/%X",
-						LSN_FORMAT_ARGS(record->ReadRecPtr))));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("malformed heap record in WAL at %X/%X",
+					   LSN_FORMAT_ARGS(record->ReadRecPtr)));
 }
 
 static const char *
@@ -131,7 +132,7 @@ heap_record_places(XLogReaderState *record, PlacedTuple *tuples)
 {
 	uint8		operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
 
-	if (XLogRecGetRmid(record) == RM_HEAP2_ID && operation == XLOG_HEAP2_MULTI_INSERT)
+	if (wal_is_heap2(record, XLOG_HEAP2_MULTI_INSERT))
 		return place_many(record, tuples);
 	if (XLogRecGetRmid(record) != RM_HEAP_ID)
 		return 0;
@@ -160,9 +161,7 @@ heap_record_places(XLogReaderState *record, PlacedTuple *tuples)
 	return 0;
 }
 
-/*
- * If the record updates or deletes a tuple, say which and return true.
- */
+/* If the record updates or deletes a tuple, say which and return true. */
 bool
 heap_record_replaces(XLogReaderState *record, ReplacedTuple *tuple)
 {

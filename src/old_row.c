@@ -85,9 +85,7 @@ may_be_asked_for(Oid tablespace, Oid number, Oid *companion)
 	return expected;
 }
 
-/*
- * Whether a well-formed value of variable length lies within the room.
- */
+/* Whether a well-formed value of variable length lies within the room. */
 static bool
 varlena_fits(const char *value, Size room)
 {
@@ -163,9 +161,7 @@ give_up(OldRow *row, int i, const char *why)
 	row->why_unknown = why;
 }
 
-/*
- * Why the WAL lacks a tuple that the change at lsn did away with.
- */
+/* Why the WAL lacks a tuple that the change at lsn did away with. */
 static const char *
 why_no_image(XLogRecPtr lsn)
 {
@@ -180,10 +176,10 @@ deform_or_fail(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple,
 {
 	if (!deform(tuple, RelationGetDescr(relation), values, isnull))
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("row of table \"%s\" changed at %X/%X is damaged",
-						RelationGetRelationName(relation), LSN_FORMAT_ARGS(change_lsn)),
-				 errdetail("Its contents in the WAL do not fit the table's columns.")));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("row of table \"%s\" changed at %X/%X is damaged",
+					   RelationGetRelationName(relation), LSN_FORMAT_ARGS(change_lsn)),
+				errdetail("Its contents in the WAL do not fit the table's columns."));
 }
 
 static bool
@@ -193,9 +189,7 @@ is_toast_pointer(TupleDesc desc, int i, const Datum *values, const bool *isnull)
 		VARATT_IS_EXTERNAL(DatumGetPointer(values[i]));
 }
 
-/*
- * For each column, whether the change kept a TOAST pointer of the old row.
- */
+/* For each column, whether the change kept a TOAST pointer of the old row. */
 static bool *
 find_left_alone(Relation relation, XLogRecPtr change_lsn, const OldRow *row)
 {

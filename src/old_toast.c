@@ -39,9 +39,7 @@ typedef struct Chunk
 	Size		size;
 } Chunk;
 
-/*
- * Whether the tuple is a key followed by bytes that are stored as they are.
- */
+/* Whether the tuple is a key followed by bytes that are stored as they are. */
 static bool
 is_chunk(const HeapTupleData *tuple)
 {
@@ -68,9 +66,9 @@ read_chunk(HeapLogSpace *space, TupleRef ref, Chunk *chunk)
 		return false;
 	if (!is_chunk(&chunk->tuple))
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("TOAST chunk in WAL at %X/%X is damaged",
-						LSN_FORMAT_ARGS(heap_copy_lsn(space->contents, tuple_ref_copy(ref))))));
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("TOAST chunk in WAL at %X/%X is damaged",
+					   LSN_FORMAT_ARGS(heap_copy_lsn(space->contents, tuple_ref_copy(ref)))));
 
 	start = (const char *) chunk->tuple.t_data;
 	memcpy(&chunk->value_id, start + KEY_OFFSET, sizeof(Oid));
@@ -157,9 +155,7 @@ look_ahead(Trail *trail, const HeapLog *log)
 	return true;
 }
 
-/*
- * Find and read a chunk of a row that was replaced at change_lsn.
- */
+/* Find and read a chunk of a row that was replaced at change_lsn. */
 static bool
 find_chunk(Trail *trail, HeapLog *log, Oid value_id, int32 sequence,
 		   XLogRecPtr change_lsn, bool left_alone, Chunk *chunk)
@@ -194,10 +190,10 @@ static void
 report_misfit(Oid value_id, XLogRecPtr change_lsn)
 {
 	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("TOAST value %u of the row changed at %X/%X is damaged",
-					value_id, LSN_FORMAT_ARGS(change_lsn)),
-			 errdetail("Its chunks in the WAL do not have the size that the row gives.")));
+			errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("TOAST value %u of the row changed at %X/%X is damaged",
+				   value_id, LSN_FORMAT_ARGS(change_lsn)),
+			errdetail("Its chunks in the WAL do not have the size that the row gives."));
 }
 
 /*

@@ -14,6 +14,7 @@
 #include "plugin_rows.h"
 #include "range_worker.h"
 #include "rights.h"
+#include "string_list.h"
 
 /* A row in the queue is this, followed by the data as a varlena. */
 typedef struct PluginRow
@@ -78,15 +79,13 @@ plugin_rows_open(const PluginRequest *request)
 		.arguments = arguments,
 		.parallel = request->max_rows == 0 && is_stateless(request->plugin),
 	};
-	ListCell   *cell;
 
 	require_plugin(request->plugin);
 	pq_sendbyte(arguments, request->binary);
 	pq_sendint64(arguments, request->two_phase_at);
 	pq_sendint32(arguments, request->max_rows);
 	appendStringInfo(arguments, "%s%c", request->plugin, '\0');
-	foreach(cell, request->options)
-		appendStringInfo(arguments, "%s%c", (char *) lfirst(cell), '\0');
+	string_list_pack(arguments, request->options);
 	return range_open(&range);
 }
 
@@ -135,16 +134,13 @@ slotctl_produce_plugin_rows(StringInfo arguments)
 	XLogRecPtr	two_phase_at = pq_getmsgint64(arguments);
 	int32		max_rows = (int32) pq_getmsgint(arguments, sizeof(int32));
 	const char *plugin = pq_getmsgrawstring(arguments);
+	List	   *pairs = string_list_unpack(arguments);
 	List	   *options = NIL;
 	const LogicalDecodingContext *context;
 
-	while (arguments->cursor < arguments->len)
-	{
-		char	   *name = pstrdup(pq_getmsgrawstring(arguments));
-		char	   *value = pstrdup(pq_getmsgrawstring(arguments));
-
-		options = lappend(options, makeDefElem(name, (Node *) makeString(value), -1));
-	}
+	for (int i = 0; i < list_length(pairs); i += 2)
+		options = lappend(options, makeDefElem(list_nth(pairs, i),
+											   (Node *) makeString(list_nth(pairs, i + 1)), -1));
 
 	context = range_use_plugin(plugin, options, two_phase_at, write_row);
 	if (!binary && context->options.output_type != OUTPUT_PLUGIN_TEXTUAL_OUTPUT)

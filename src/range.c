@@ -18,20 +18,18 @@
 #include "postgres.h"
 
 #include "libpq/pqmq.h"
-#include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "storage/shm_toc.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "pause.h"
 #include "range.h"
 #include "range_channel.h"
 #include "reach.h"
 #include "settings.h"
 #include "slot_array.h"
-#include "wal.h"
-#include "window.h"
+#include "worker.h"
 
 #define ROW_QUEUE_SIZE ((Size) 1024 * 1024)
 #define PARALLEL_ROW_QUEUE_SIZE ((Size) 4 * 1024 * 1024)
@@ -154,9 +152,7 @@ receive_batch(RangeReader *reader, Decoder *decoder)
 		if (decoder->errors == NULL)
 			continue;
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
+		pause_for_latch(NO_TIMEOUT);
 	}
 }
 
@@ -253,17 +249,9 @@ launch_decoder(RangeReader *reader, shm_toc *toc, Size queue_size)
 	Decoder    *decoder = &reader->decoders[number];
 	shm_mq	   *rows = add_queue(toc, RANGE_KEY_ROWS(number), queue_size);
 	shm_mq	   *errors = add_queue(toc, RANGE_KEY_ERRORS(number), ERROR_QUEUE_SIZE);
-	BackgroundWorker worker = {
-		.bgw_type = "pg_slotctl decoder",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "pg_slotctl",
-		.bgw_function_name = "slotctl_decoder_main",
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(reader->segment)),
-		.bgw_notify_pid = MyProcPid,
-	};
+	BackgroundWorker worker = worker_define("pg_slotctl decoder", "slotctl_decoder_main");
 
+	worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(reader->segment));
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl decoder for PID %d", MyProcPid);
 	memcpy(worker.bgw_extra, &number, sizeof(number));
 	if (!RegisterDynamicBackgroundWorker(&worker, &decoder->handle))
@@ -385,20 +373,4 @@ void
 range_close(RangeReader *reader)
 {
 	dsm_detach(reader->segment);
-}
-
-/* Where the window starts; without one, the oldest position that works. */
-XLogRecPtr
-range_oldest_position(void)
-{
-	XLogRecPtr	oldest = window_read().oldest.lsn;
-
-	if (XLogRecPtrIsInvalid(oldest))
-		oldest = reach_first_position(InvalidXLogRecPtr, wal_now());
-	if (XLogRecPtrIsInvalid(oldest))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("no position can be decoded exactly yet"),
-				errhint("slotctl.history tells what history is waiting for."));
-	return oldest;
 }

@@ -26,6 +26,5 @@ extern RangeReader *range_open(const RangeRequest *request);
 extern bool range_next(RangeReader *reader, StringInfo row);
 extern XLogRecPtr range_reached(const RangeReader *reader);
 extern void range_close(RangeReader *reader);
-extern XLogRecPtr range_oldest_position(void);
 
 #endif							/* SLOTCTL_RANGE_H */

@@ -14,7 +14,6 @@
 #include "libpq/pqmq.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "replication/decode.h"
 #include "replication/message.h"
 #include "replication/snapbuild.h"
@@ -26,12 +25,15 @@
 
 #include "builder.h"
 #include "compat.h"
+#include "hash_table.h"
+#include "pause.h"
 #include "pin.h"
 #include "range_channel.h"
 #include "range_worker.h"
 #include "reach.h"
 #include "slot_array.h"
 #include "wal.h"
+#include "worker.h"
 
 /* Batches start small, so that the first rows come at once, and then double. */
 #define FIRST_BATCH_SIZE 1024
@@ -308,13 +310,6 @@ attach_queue(dsm_segment *segment, shm_toc *toc, uint64 key)
 }
 
 static void
-set_option(const char *name, const char *value)
-{
-	if (GetConfigOption(name, true, false) != NULL)
-		SetConfigOption(name, value, PGC_SUSET, PGC_S_SESSION);
-}
-
-static void
 become_like_caller(const char *settings)
 {
 	if (!BecomeLockGroupMember(shared->caller, shared->caller_pid))
@@ -322,8 +317,8 @@ become_like_caller(const char *settings)
 	BackgroundWorkerInitializeConnectionByOid(shared->database, shared->login_role,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	SetCurrentRoleId(shared->current_role, shared->is_superuser);
-	set_option("default_transaction_isolation", "read committed");
-	set_option("transaction_timeout", "0");
+	worker_set_option("default_transaction_isolation", "read committed", PGC_S_SESSION);
+	worker_set_option("transaction_timeout", "0", PGC_S_SESSION);
 
 	StartTransactionCommand();
 
@@ -333,7 +328,7 @@ become_like_caller(const char *settings)
 	{
 		const char *value = settings + strlen(settings) + 1;
 
-		set_option(settings, value);
+		worker_set_option(settings, value, PGC_S_SESSION);
 		settings = value + strlen(value) + 1;
 	}
 	CommitTransactionCommand();
@@ -364,21 +359,16 @@ pin_and_prove(void)
 static void
 wait_for_share(int number)
 {
-	HASHCTL		control = {.keysize = sizeof(TransactionId), .entrysize = sizeof(Subtransaction)};
-
 	initStringInfo(&batch);
 	batch.len = BATCH_HEADER_SIZE;
 	reached_lsn = shared->start;
 	send_batch(shared->start, false);
 
 	while ((shares = pg_atomic_fetch_add_u32(&shared->shares, 0)) == 0)
-	{
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
+		pause_for_latch(NO_TIMEOUT);
 	my_share = shared->share[number];
-	subtransactions = hash_create("subtransactions", 64, &control, HASH_ELEM | HASH_BLOBS);
+	subtransactions = hash_table_create("pg_slotctl subtransactions", sizeof(TransactionId),
+										sizeof(Subtransaction), TopMemoryContext);
 }
 
 void

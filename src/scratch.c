@@ -78,9 +78,7 @@ scratch_destroy(Scratch *scratch)
 	MemoryContextDelete(scratch->context);
 }
 
-/*
- * Write a dirty frame, and those after it that continue it in the file.
- */
+/* Write a dirty frame, and those after it that continue it in the file. */
 static void
 write_frames(Scratch *scratch, Extent *extent, int first)
 {
@@ -110,9 +108,7 @@ create_extent(const Scratch *scratch)
 	return extent;
 }
 
-/*
- * Bring a block into its frame.  A block that is new starts as zeros.
- */
+/* Bring a block into its frame.  A block that is new starts as zeros. */
 static pg_noinline void
 load_block(Scratch *scratch, Extent **place, uint64 block)
 {
@@ -137,9 +133,7 @@ load_block(Scratch *scratch, Extent **place, uint64 block)
 	extent->blocks[frame] = block;
 }
 
-/*
- * Where the byte at the address is in memory, until the next call.
- */
+/* Where the byte at the address is in memory, until the next call. */
 static inline char *
 locate(Scratch *scratch, ScratchAddress address, bool for_writing)
 {
@@ -154,18 +148,14 @@ locate(Scratch *scratch, ScratchAddress address, bool for_writing)
 	return (*place)->frames[frame] + address % BLOCK_SIZE;
 }
 
-/*
- * How many of size bytes from the address lie in the address's block.
- */
+/* How many of size bytes from the address lie in the address's block. */
 static inline Size
 part_in_block(ScratchAddress address, Size size)
 {
 	return Min(size, BLOCK_SIZE - address % BLOCK_SIZE);
 }
 
-/*
- * Add bytes directly after those added last, and return their address.
- */
+/* Add bytes directly after those added last, and return their address. */
 ScratchAddress
 scratch_append(Scratch *scratch, const void *data, Size size)
 {
@@ -228,9 +218,7 @@ scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word)
 	memcpy(locate(scratch, address, true), &word, sizeof(word));
 }
 
-/*
- * One of a few notes, which may hold what was put there for another hash.
- */
+/* One of a few notes, which may hold what was put there for another hash. */
 ScratchNote *
 scratch_note(Scratch *scratch, uint64 hash)
 {

@@ -40,9 +40,7 @@ reaches(SparseArray array, uint64 index)
 		index >> (height_of(array) * BITS_PER_LEVEL) == 0;
 }
 
-/*
- * The word of a node that leads to the index.  Leaves are at level 0.
- */
+/* The word of a node that leads to the index.  Leaves are at level 0. */
 static inline ScratchAddress
 word_of(ScratchAddress node, int level, uint64 index)
 {
@@ -89,9 +87,7 @@ sparse_array_get(Scratch *scratch, SparseArray array, uint64 index)
 	return scratch_get_word(scratch, word_of(note->address, 0, index));
 }
 
-/*
- * The leaf for an index that the array reaches, made if need be.
- */
+/* The leaf for an index that the array reaches, made if need be. */
 static ScratchAddress
 make_leaf(Scratch *scratch, SparseArray array, uint64 index)
 {
@@ -111,9 +107,7 @@ make_leaf(Scratch *scratch, SparseArray array, uint64 index)
 	return node;
 }
 
-/*
- * Set an element, whose index is below 2^60.  This may change *array.
- */
+/* Set an element, whose index is below 2^60.  This may change *array. */
 void
 sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value)
 {

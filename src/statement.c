@@ -6,31 +6,16 @@
  * by picking one ctid.  Where the values at hand cannot tell which of several
  * rows is meant, it fails when it runs.  Names are quoted and values are
  * literals, so neither can turn into SQL, and no literal spans lines.
- *
- * A statement can also be packed, and unpacked against the table as it is
- * today.  Columns are then known by number, which outlives renaming.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "libpq/pqformat.h"
-#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 
 #include "append.h"
 #include "compat.h"
+#include "literal.h"
 #include "statement.h"
-
-/* Precedes each value of a packed statement. */
-typedef struct PackedValue
-{
-	int16		column;
-	bool		is_match;
-	Oid			type;
-	int32		typmod;
-	TypePrint	print;
-	int32		length;			/* -1 for null */
-} PackedValue;
 
 /* A statement that mentions no column yet. */
 Statement *
@@ -43,80 +28,6 @@ statement_create(StatementKind kind, const TableShape *table)
 	statement->match = (const ValueText **) (statement + 1);
 	statement->assign = statement->match + table->ncolumns;
 	return statement;
-}
-
-/* False if these eight bytes may have a quote, a backslash or a line end. */
-static inline bool
-is_plain_word(const char *data)
-{
-	const uint64 ones = UINT64CONST(0x0101010101010101);
-	uint64		word;
-	uint64		borrows;
-
-	memcpy(&word, data, sizeof(word));
-	borrows = ((word ^ ones * '\'') - ones) | ((word ^ ones * '\\') - ones) |
-		(word - ones * ('\r' + 1));
-	return (borrows & ~word & ones * 0x80) == 0;
-}
-
-/* So many bytes at the start surely need no escape. */
-static inline int
-plain_prefix(const char *data, int length)
-{
-	const int	word = sizeof(uint64);
-	int			plain = 0;
-
-	while (plain + word <= length && is_plain_word(data + plain))
-		plain += word;
-	if (plain > 0 && plain + word > length && is_plain_word(data + length - word))
-		return length;
-	return plain;
-}
-
-/*
- * Write a string constant that means the same whatever
- * standard_conforming_strings and backslash_quote are.
- */
-void
-literal_write(StringInfo out, const char *data, int length)
-{
-	/* The letter that stands for a byte after a backslash, or after a quote. */
-	static const char escapes[256] = {
-		['\''] = '\'',['\\'] = '\\',['\n'] = 'n',['\r'] = 'r'
-	};
-	int			nescapes = 0;
-	char	   *next;
-
-	for (int i = plain_prefix(data, length); i < length; i++)
-		nescapes += escapes[(unsigned char) data[i]] != '\0';
-
-	make_room(out, Min((Size) length + nescapes + 3, MaxAllocSize));
-	next = out->data + out->len;
-
-	if (nescapes == 0)
-	{
-		*next++ = '\'';
-		memcpy(next, data, length);
-		next += length;
-	}
-	else
-	{
-		if (memchr(data, '\\', length) || memchr(data, '\n', length) ||
-			memchr(data, '\r', length))
-			*next++ = 'E';
-		*next++ = '\'';
-		for (int i = 0; i < length; i++)
-		{
-			char		escape = escapes[(unsigned char) data[i]];
-
-			if (escape != '\0')
-				*next++ = escape == '\'' ? '\'' : '\\';
-			*next++ = escape != '\0' ? escape : data[i];
-		}
-	}
-	*next++ = '\'';
-	*next = '\0';
-	out->len = next - out->data;
 }
 
 static inline void
@@ -246,8 +157,9 @@ write_key_condition(StringInfo out, const Column *column, const ValueText *value
 	appendStringInfo(out, "::%s", column->sql_type);
 }
 
-static bool
-matches_key(const Statement *statement)
+/* Does the statement find its row by the table's key? */
+bool
+statement_matches_key(const Statement *statement)
 {
 	const TableShape *table = statement->table;
 
@@ -267,7 +179,7 @@ bool
 statement_is_vague(const Statement *statement)
 {
 	return OidIsValid(statement->address.file_number) && !statement->matches_all &&
-		!matches_key(statement);
+		!statement_matches_key(statement);
 }
 
 /* Write the conditions on the matched columns, after any written already. */
@@ -329,7 +241,7 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 	const TableShape *table = statement->table;
 	bool		has_address = statement->address.file_number == table->file_number;
 
-	if (matches_key(statement))
+	if (statement_matches_key(statement))
 	{
 		write_conditions(out, statement, true, false, parameters);
 		return;
@@ -360,12 +272,6 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
 		append_constant(out, ")");
 }
 
-static inline bool
-is_insertable(const Column *column)
-{
-	return !column->is_dropped && !column->is_generated;
-}
-
 /*
  * Write an INSERT up to its values, for the assigned columns or for all.
  * Returns false, having written just the table, if there is no such column.
@@ -384,7 +290,7 @@ write_insert_head(StringInfo out, const Statement *statement, bool all)
 	{
 		const Column *column = &table->columns[i];
 
-		if (!is_insertable(column) || (!all && statement->assign[i] == NULL))
+		if (!column_is_insertable(column) || (!all && statement->assign[i] == NULL))
 			continue;
 		append_bytes(out, any ? ", " : " (", 2);
 		write_name(out, column);
@@ -414,7 +320,7 @@ write_insert(StringInfo out, const Statement *statement, StatementParameters *pa
 	append_constant(out, " VALUES (");
 	for (int i = 0; i < table->ncolumns; i++)
 	{
-		if (statement->assign[i] == NULL || !is_insertable(&table->columns[i]))
+		if (statement->assign[i] == NULL || !column_is_insertable(&table->columns[i]))
 			continue;
 		if (any)
 			append_constant(out, ", ");
@@ -450,7 +356,7 @@ write_replacement(StringInfo out, const Statement *statement,
 	{
 		const Column *column = &table->columns[i];
 
-		if (!is_insertable(column))
+		if (!column_is_insertable(column))
 			continue;
 		appendStringInfoString(out, separator);
 		separator = ", ";
@@ -477,7 +383,7 @@ settable_column(const Statement *statement)
 
 		if (column->is_identity && statement->assign[i] != NULL)
 			return NULL;
-		if (result == NULL && is_insertable(column) && !column->is_identity)
+		if (result == NULL && column_is_insertable(column) && !column->is_identity)
 			result = column;
 	}
 	return result;
@@ -511,7 +417,7 @@ write_update(StringInfo out, const Statement *statement, StatementParameters *pa
 	{
 		const Column *column = &table->columns[i];
 
-		if (statement->assign[i] == NULL || !is_insertable(column))
+		if (statement->assign[i] == NULL || !column_is_insertable(column))
 			continue;
 		if (any)
 			append_constant(out, ", ");
@@ -543,130 +449,4 @@ statement_write(StringInfo out, const Statement *statement, StatementParameters 
 			break;
 	}
 	appendStringInfoCharMacro(out, ';');	/* which also terminates it */
-}
-
-static void
-pack_values(StringInfo out, const TableShape *table, const ValueText **values, bool is_match)
-{
-	for (int i = 0; i < table->ncolumns; i++)
-	{
-		PackedValue packed;
-
-		if (values[i] == NULL)
-			continue;
-
-		memset(&packed, 0, sizeof(packed));
-		packed.column = i;
-		packed.is_match = is_match;
-		packed.type = table->columns[i].type.oid;
-		packed.typmod = table->columns[i].typmod;
-		packed.print = table->columns[i].print;
-		packed.length = values[i]->data != NULL ? values[i]->length : -1;
-		append_bytes(out, &packed, sizeof(packed));
-		if (packed.length > 0)
-			append_bytes(out, values[i]->data, packed.length);
-	}
-}
-
-/* Append a statement in a form that statement_unpack() reads. */
-void
-statement_pack(StringInfo out, const Statement *statement)
-{
-	appendStringInfoCharMacro(out, statement->kind);
-	appendStringInfoCharMacro(out, statement->matches_all);
-	pq_sendint16(out, statement->table->ncolumns);
-	append_bytes(out, &statement->address, sizeof(RowAddress));
-	pack_values(out, statement->table, statement->match, true);
-	pack_values(out, statement->table, statement->assign, false);
-}
-
-/* Would the column take the value unrounded, and for what it meant? */
-static bool
-still_fits(const PackedValue *packed, const Column *column)
-{
-	Oid			type = column->type.oid;
-	TypePrint	print = column->print;
-
-	if (print.newest_label != packed->print.newest_label)
-		print = type_print(type, packed->print.newest_label);
-	if (print.hash != packed->print.hash)
-		return false;
-
-	if (packed->type != type)
-		return column->typmod < 0 && IsBinaryCoercible(packed->type, type);
-	if (column->typmod < 0 || column->typmod == packed->typmod)
-		return true;
-
-	/* A longer limit will do.  A numeric's scale is in the low half. */
-	return packed->typmod >= 0 && column->typmod > packed->typmod &&
-		(type == VARCHAROID || type == VARBITOID ||
-		 (type == NUMERICOID && (uint16) column->typmod == (uint16) packed->typmod));
-}
-
-/* A row must not be deleted if a column added since has been given a value. */
-static void
-match_added_columns(Statement *statement, int ncolumns_then)
-{
-	for (int i = ncolumns_then; i < statement->table->ncolumns; i++)
-	{
-		const Column *column = &statement->table->columns[i];
-
-		if (statement->kind == STATEMENT_DELETE && is_insertable(column))
-			statement->match[i] = &column->missing;
-	}
-}
-
-/*
- * Read a packed statement, which fills the rest of "in", for its table as it
- * is today.  Values point into the buffer.  Those of columns dropped since are
- * left out.
- */
-Statement *
-statement_unpack(StringInfo in, const TableShape *today)
-{
-	Statement  *statement = statement_create(pq_getmsgbyte(in), today);
-	bool		lost_match = false;
-
-	statement->matches_all = pq_getmsgbyte(in);
-	match_added_columns(statement, pq_getmsgint(in, 2));
-	pq_copymsgbytes(in, (char *) &statement->address, sizeof(RowAddress));
-
-	while (in->cursor < in->len)
-	{
-		PackedValue packed;
-		const Column *column;
-		ValueText  *value = palloc0(sizeof(ValueText));
-
-		pq_copymsgbytes(in, (char *) &packed, sizeof(packed));
-		if (packed.length >= 0)
-			*value = (ValueText)
-		{
-			pq_getmsgbytes(in, packed.length), packed.length
-		};
-
-		if (packed.column >= today->ncolumns)
-			elog(ERROR, "table %s has no column %d", today->sql_name, packed.column + 1);
-		column = &today->columns[packed.column];
-
-		if (column->is_dropped)
-			lost_match |= packed.is_match;
-		else if (!still_fits(&packed, column))
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot undo changes to table %s", today->sql_name),
-					errdetail("The type of column %s has been changed since.", column->sql_name),
-					errhint("slotctl.changes() shows the old values."));
-		else if (packed.is_match)
-			statement->match[packed.column] = value;
-		else
-			statement->assign[packed.column] = value;
-	}
-
-	if (lost_match && !statement->matches_all && !matches_key(statement))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot undo changes to table %s", today->sql_name),
-				errdetail("A column that tells its rows apart has been dropped since."),
-				errhint("slotctl.changes() shows the old values."));
-	return statement;
 }

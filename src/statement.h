@@ -42,11 +42,8 @@ typedef struct StatementParameters
 extern Statement *statement_create(StatementKind kind, const TableShape *table);
 extern void statement_write(StringInfo out, const Statement *statement,
 							StatementParameters *parameters);
+extern bool statement_matches_key(const Statement *statement);
 extern bool statement_replaces_row(const Statement *statement);
 extern bool statement_is_vague(const Statement *statement);
-extern void literal_write(StringInfo out, const char *data, int length);
-
-extern void statement_pack(StringInfo out, const Statement *statement);
-extern Statement *statement_unpack(StringInfo in, const TableShape *today);
 
 #endif							/* SLOTCTL_STATEMENT_H */

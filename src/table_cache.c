@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -16,6 +15,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "hash_table.h"
 #include "old_row.h"
 #include "table_cache.h"
 
@@ -51,14 +51,8 @@ on_name_change(Datum argument, int cache, uint32 hash)
 static void
 start_afresh(void)
 {
-	HASHCTL		control = {
-		.keysize = sizeof(Oid),
-		.entrysize = sizeof(CachedTable),
-		.hcxt = cache_context
-	};
-
 	MemoryContextReset(cache_context);
-	tables = hash_create("pg_slotctl tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	tables = hash_table_create("pg_slotctl tables", sizeof(Oid), sizeof(CachedTable), cache_context);
 	latest = NULL;
 	all_stale = false;
 }

@@ -26,6 +26,7 @@
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "string_list.h"
 #include "table_choice.h"
 #include "table_version.h"
 
@@ -166,14 +167,10 @@ table_choice_is_settled(const TableChoice *choice)
 void
 table_choice_pack(StringInfo out, const TableChoice *choice)
 {
-	ListCell   *cell;
-
 	pq_sendint32(out, choice->elevel);
 	pq_sendint32(out, choice->nnames);
 	pq_sendbytes(out, (char *) choice->names, choice->nnames * sizeof(ChosenName));
-	pq_sendint32(out, list_length(choice->search_path));
-	foreach(cell, choice->search_path)
-		pq_sendbytes(out, lfirst(cell), strlen(lfirst(cell)) + 1);
+	string_list_pack(out, choice->search_path);
 }
 
 TableChoice *
@@ -185,27 +182,18 @@ table_choice_unpack(StringInfo in)
 	choice->nnames = pq_getmsgint(in, 4);
 	choice->names = palloc(choice->nnames * sizeof(ChosenName));
 	pq_copymsgbytes(in, (char *) choice->names, choice->nnames * sizeof(ChosenName));
-	for (int n = pq_getmsgint(in, 4); n > 0; n--)
-		choice->search_path = lappend(choice->search_path, pstrdup(pq_getmsgrawstring(in)));
+	choice->search_path = string_list_unpack(in);
 	return choice;
 }
 
 static bool
 has_name(const TableChoice *choice, const TableVersion *table, const ChosenName *name)
 {
-	ListCell   *cell;
-
 	if (strcmp(NameStr(name->table), NameStr(table->name)) != 0)
 		return false;
 	if (NameStr(name->schema)[0] != '\0')
 		return strcmp(NameStr(name->schema), NameStr(table->schema)) == 0;
-
-	foreach(cell, choice->search_path)
-	{
-		if (strcmp(lfirst(cell), NameStr(table->schema)) == 0)
-			return true;
-	}
-	return false;
+	return string_list_has(choice->search_path, NameStr(table->schema));
 }
 
 static void

@@ -20,12 +20,13 @@
 #include "miscadmin.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "hash_table.h"
 #include "table_ddl.h"
+#include "wal.h"
 
 /* A user who forges such a message gains nothing: it names only suspects. */
 #define SUSPECTS_PREFIX "pg_slotctl suspects"
@@ -47,9 +48,7 @@ table_ddl_see_record(ReorderBuffer *buffer, XLogReaderState *record)
 	Oid		   *relids;
 	int			count = 0;
 
-	if (XLogRecGetRmid(record) != RM_XACT_ID ||
-		(XLogRecGetInfo(record) & XLOG_XACT_OPMASK) != XLOG_XACT_INVALIDATIONS ||
-		!TransactionIdIsValid(XLogRecGetXid(record)))
+	if (!wal_is_xact(record, XLOG_XACT_INVALIDATIONS) || !TransactionIdIsValid(XLogRecGetXid(record)))
 		return;
 
 	relids = palloc(invalidations->nmsgs * sizeof(Oid));
@@ -83,11 +82,8 @@ table_ddl_see_message(XLogRecPtr lsn, const char *prefix, Size size, const char 
 		return;
 
 	if (suspects == NULL)
-	{
-		HASHCTL		control = {.keysize = sizeof(Oid), .entrysize = sizeof(Suspect)};
-
-		suspects = hash_create("pg_slotctl suspects", 16, &control, HASH_ELEM | HASH_BLOBS);
-	}
+		suspects = hash_table_create("pg_slotctl suspects", sizeof(Oid), sizeof(Suspect),
+									 TopMemoryContext);
 
 	for (Size offset = 0; offset + sizeof(Oid) <= size; offset += sizeof(Oid))
 	{

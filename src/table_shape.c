@@ -82,7 +82,6 @@ describe_column(Column *column, Form_pg_attribute attribute)
 		!get_collation_isdeterministic(attribute->attcollation);
 
 	column->name = pstrdup(NameStr(attribute->attname));
-	column->name_length = strlen(column->name);
 	column->sql_name = quote_identifier(column->name);
 	column->sql_name_length = strlen(column->sql_name);
 

@@ -29,7 +29,6 @@ typedef struct Column
 	bool		in_key;
 	bool		loose_collation;	/* may it call different strings equal? */
 	const char *name;
-	int			name_length;
 	const char *sql_name;		/* quoted if need be */
 	int			sql_name_length;
 	ValueType	type;
@@ -40,6 +39,12 @@ typedef struct Column
 	Comparison	comparison;
 	const char *key_operator;	/* the equality that the key's index serves */
 } Column;
+
+static inline bool
+column_is_insertable(const Column *column)
+{
+	return !column->is_dropped && !column->is_generated;
+}
 
 typedef struct TableShape
 {

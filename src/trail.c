@@ -23,10 +23,10 @@
 #include "catalog/pg_control.h"
 #include "miscadmin.h"
 #include "replication/reorderbuffer.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "hash_table.h"
 #include "range_worker.h"
 #include "trail.h"
 #include "wal.h"
@@ -94,20 +94,16 @@ start_at(Trail *trail, XLogRecPtr start)
 	MemoryContextSwitchTo(caller);
 }
 
-/*
- * Make a trail for this worker's range.  It lasts as long as the process.
- */
+/* Make a trail for this worker's range.  It lasts as long as the process. */
 Trail *
 trail_begin(TrailForecast forecast)
 {
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl trail",
 												  ALLOCSET_DEFAULT_SIZES);
 	Trail	   *trail = MemoryContextAllocZero(context, sizeof(Trail));
-	HASHCTL		files = {.keysize = sizeof(Oid), .entrysize = sizeof(TableFile), .hcxt = context};
 
 	trail->context = context;
-	trail->files = hash_create("pg_slotctl table files", 64, &files,
-							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	trail->files = hash_table_create("pg_slotctl table files", sizeof(Oid), sizeof(TableFile), context);
 	trail->forecast = forecast;
 	trail->reach = TRAIL_FROM_RANGE;
 	start_at(trail, range_restart_lsn());
@@ -193,9 +189,7 @@ offer(Trail *trail, XLogReaderState *record, Interest interest)
 	return NULL;
 }
 
-/*
- * Note what a record of the xlog resource manager says of full_page_writes.
- */
+/* Note what a record of the xlog resource manager says of full_page_writes. */
 static void
 note_image_setting(Trail *trail, XLogReaderState *record)
 {
@@ -244,9 +238,7 @@ take_record(Trail *trail, XLogReaderState *record)
 		note_image_setting(trail, record);
 }
 
-/*
- * Take in one more record, or return false at the end of the range.
- */
+/* Take in one more record, or return false at the end of the range. */
 bool
 trail_step(Trail *trail)
 {
@@ -261,9 +253,7 @@ trail_step(Trail *trail)
 	return true;
 }
 
-/*
- * Take in the records up to and including the one at lsn.
- */
+/* Take in the records up to and including the one at lsn. */
 void
 trail_advance(Trail *trail, XLogRecPtr lsn)
 {
@@ -271,9 +261,7 @@ trail_advance(Trail *trail, XLogRecPtr lsn)
 		;
 }
 
-/*
- * The RecordWatcher: saves reading what the decoder reads anyway.
- */
+/* The RecordWatcher: saves reading what the decoder reads anyway. */
 static void
 watch_decoder(XLogReaderState *record, void *arg)
 {
@@ -334,9 +322,7 @@ catch_up(Trail *trail, List *files, uint64 limit)
 	return true;
 }
 
-/*
- * Add a file, unless its number is invalid, to a list of those to catch up.
- */
+/* Add a file, unless its number is invalid, to a list of those to catch up. */
 static List *
 add_if_ignored(Trail *trail, List *files, Oid number)
 {
@@ -397,9 +383,7 @@ trail_follow(Trail *trail, Oid file_number, Oid companion)
 	return &file->log;
 }
 
-/*
- * Empty every log and go back to an earlier start.
- */
+/* Empty every log and go back to an earlier start. */
 static void
 start_over(Trail *trail, XLogRecPtr start)
 {

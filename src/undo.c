@@ -15,13 +15,14 @@
 #include "catalog/pg_type.h"
 #include "lib/bloomfilter.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "hash_table.h"
 #include "row_stack.h"
+#include "statement_pack.h"
 #include "table_ddl.h"
 #include "undo.h"
 #include "wal.h"
@@ -340,11 +341,6 @@ Undo *
 undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 {
 	Undo	   *undo = palloc0(sizeof(Undo));
-	HASHCTL		control = {
-		.keysize = sizeof(Oid),
-		.entrysize = sizeof(TableEntry),
-		.hcxt = CurrentMemoryContext
-	};
 	ChangeQuery query;
 
 	change_query_from_arguments(&query, fcinfo, ERROR);
@@ -357,11 +353,10 @@ undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 	undo->context = CurrentMemoryContext;
 	undo->row_context = AllocSetContextCreate(undo->context, "pg_slotctl undo row",
 											  ALLOCSET_DEFAULT_SIZES);
-	undo->entries = hash_create("pg_slotctl undo tables", 64, &control,
-								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	control.keysize = control.entrysize = sizeof(uint64);
-	undo->taken_keys = hash_create("pg_slotctl undo keys", 64, &control,
-								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	undo->entries = hash_table_create("pg_slotctl undo tables", sizeof(Oid), sizeof(TableEntry),
+									  undo->context);
+	undo->taken_keys = hash_table_create("pg_slotctl undo keys", sizeof(uint64), sizeof(uint64),
+										 undo->context);
 	undo->stack = row_stack_create();
 
 	read_range(undo, &query);

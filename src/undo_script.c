@@ -14,6 +14,7 @@
 #include "append.h"
 #include "compat.h"
 #include "constraint_check.h"
+#include "literal.h"
 #include "undo.h"
 #include "undo_guard.h"
 
