@@ -1,4 +1,8 @@
 # What history and carrying a slot cost a busy server.
+#
+# A machine's speed drifts by more than the cost that is sought.  So two servers
+# run at the same time, each with its pgbench on a CPU of its own, and only the
+# ratio within a round counts.  They swap roles and CPUs from round to round.
 package Bench::Overhead;
 
 use strict;
@@ -7,11 +11,11 @@ use warnings FATAL => 'all';
 use Bench::Measure;
 use Bench::Server qw(output_of slurp);
 use Carp          qw(croak);
-use List::Util    qw(max min sum0);
+use List::Util    qw(sum0);
 use Time::HiRes   qw(sleep);
 
-my $pairs = 4;
-my $seconds = max(2, scaled(11));
+my $rounds = 4 * scaled(8);
+my $seconds = 5;
 
 # The CPU seconds of the launcher and of the workers, which all exit.  Nothing
 # else does while pgbench runs.
@@ -51,45 +55,14 @@ sub extension_wal
 	return (sum0(@bytes{ keys %is_ours }), sum0(values %bytes));
 }
 
-# One run from fresh tables, with or without the library.  The user's slot that
-# standbys would carry is there in both cases.
-sub run
+# The numbers of two CPUs that we may run on.
+sub two_cpus
 {
-	my ($server, $with_extension) = @_;
-	my $library = $with_extension ? 'pg_slotctl' : '';
-	my %run;
+	my ($list) = slurp('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m;
+	my @cpus = map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } split /,/, $list;
 
-	$server->configure("shared_preload_libraries = '$library'");
-	$server->stop('fast');
-	$server->start;
-	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $server->connstr);
-	$server->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()')
-	  if $with_extension;
-	$server->query(
-		"SELECT pg_create_logical_replication_slot('s', 'test_decoding'); CHECKPOINT"
-	);
-
-	$run{start} = $server->now;
-	open my $pgbench, '-|', qw(pgbench -n -M prepared -c 2 -T), $seconds,
-	  $server->connstr
-	  or croak "could not run pgbench: $!";
-	sleep 0.5;
-	$run{cpu} = -extension_cpu($server);
-	sleep $seconds - 1;
-	$run{cpu} += extension_cpu($server);
-	($run{tps}) = map { /^tps = ([\d.]+)/ } <$pgbench>;
-	close $pgbench or croak 'pgbench failed';
-
-	$run{end} = $server->query('SELECT pg_current_wal_flush_lsn()');
-	if ($with_extension)
-	{
-		same($server->query('SELECT state FROM slotctl.history'), 'ready');
-		@run{qw(our_wal all_wal)} =
-		  extension_wal($server, @run{qw(start end)});
-		drop_extension($server);
-	}
-	$server->query("SELECT pg_drop_replication_slot('s')");
-	return \%run;
+	croak 'the row "pgbench" needs two CPUs' if @cpus < 2;
+	return @cpus[ 0, -1 ];
 }
 
 sub drop_extension
@@ -100,51 +73,123 @@ sub drop_extension
 		'SELECT slotctl.disable_history(); DROP EXTENSION pg_slotctl');
 }
 
-sub throughput
+# Restarts a server on a CPU, with or without the library, and with fresh tables.
+# The user's slot that standbys would carry is there in both cases.
+sub prepare
 {
-	my @tps = @_;
+	my ($server, $cpu, $library) = @_;
+	my @pinned = ('taskset', '-c', $cpu);
 
-	return sprintf '%.0f tps ~%.0f%%', median(@tps),
-	  50 * (max(@tps) - min(@tps)) / median(@tps);
+	$server->configure("shared_preload_libraries = '$library'");
+	$server->stop('fast');
+	$server->start(@pinned);
+	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $server->connstr);
+	$server->query(
+		"SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
+	$server->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()')
+	  if $library;
+	$server->query('CHECKPOINT');
+	return [
+		@pinned, qw(pgbench -n -M prepared -c 2 -T),
+		$seconds, $server->connstr
+	];
+}
+
+sub start_pgbench
+{
+	my ($command) = @_;
+
+	open my $pgbench, '-|', @$command or croak "could not run pgbench: $!";
+	return $pgbench;
+}
+
+sub finish_pgbench
+{
+	my ($pgbench) = @_;
+	my ($tps) = map { /^tps = ([\d.]+)/ } <$pgbench>;
+
+	close $pgbench or croak 'pgbench failed';
+	return $tps;
+}
+
+# The first server has the extension, and the first CPU.
+sub round
+{
+	my ($ours, $peer, @cpus) = @_;
+	my @commands =
+	  (prepare($ours, $cpus[0], 'pg_slotctl'), prepare($peer, $cpus[1], ''));
+	my $start = $ours->now;
+	my %round;
+
+	# The kernel is not to write all this out during a measurement.
+	system 'sync', '-f', $ours->data;
+
+	my @running = map { start_pgbench($_) } @commands;
+
+	sleep 0.5;
+	$round{cpu} = -extension_cpu($ours);
+	sleep $seconds - 1;
+	$round{cpu} += extension_cpu($ours);
+	@round{qw(ours peer)} = map { finish_pgbench($_) } @running;
+
+	same($ours->query('SELECT state FROM slotctl.history'), 'ready');
+	@round{qw(our_wal all_wal)} =
+	  extension_wal($ours, $start,
+		$ours->query('SELECT pg_current_wal_flush_lsn()'));
+	drop_extension($ours);
+	$_->query("SELECT pg_drop_replication_slot('s')") for $ours, $peer;
+	return \%round;
+}
+
+sub mean { return sum0(@_) / @_ }
+
+# The geometric mean of some ratios, and two standard errors of it.
+sub estimate
+{
+	my @logs = map { log } @_;
+	my $mean = mean(@logs);
+	my $variance = sum0(map { ($_ - $mean)**2 } @logs) / $#logs;
+
+	return (exp $mean, 2 * sqrt($variance / @logs));
 }
 
 sub pgbench
 {
-	my $server = Bench::Server->new('pgbench');
-	my (@with, @without);
+	my @servers = map { Bench::Server->new("pgbench_$_") } 1, 2;
+	my @cpus = two_cpus();
+	my (@results, %mean);
 
-	drop_extension($server);
-	for my $pair (1 .. $pairs)
+	drop_extension($_) for @servers;
+	for my $round (1 .. $rounds)
 	{
-		# Each goes first in turn, so that a drift favours neither.
-		push @{ $_ ? \@with : \@without }, run($server, $_)
-		  for $pair % 2 ? (1, 0) : (0, 1);
+		push @results, round(@servers, @cpus);
+		@cpus = reverse @cpus;
+		@servers = reverse @servers if $round % 2 == 0;
 	}
-	$server->remove;
+	$_->remove for @servers;
 
-	my @ours = map { $_->{tps} } @with;
-	my @peer = map { $_->{tps} } @without;
-	my $ratio = median(@ours) / median(@peer);
-	my ($cpu, $our_wal, $all_wal) = map {
-		my $figure = $_;
-		sum0(map { $_->{$figure} } @with) / $pairs
-	} qw(cpu our_wal all_wal);
+	my ($ratio, $error) = estimate(map { $_->{ours} / $_->{peer} } @results);
 
+	for my $figure (keys %{ $results[0] })
+	{
+		$mean{$figure} = mean(map { $_->{$figure} } @results);
+	}
 	report(
-		work => 'pgbench, with the extension : without',
-		ours => throughput(@ours),
-		peer => throughput(@peer),
+		work =>
+		  sprintf('pgbench, with the extension : without, +-%.3f', $error),
+		ours => sprintf('%.0f tps', $mean{ours}),
+		peer => sprintf('%.0f tps', $mean{peer}),
 		ratio => sprintf('%.3f', $ratio),
 		target => '>= 0.99',
 		met => $ratio >= 0.99);
 	report(
 		work => 'its launcher and workers, CPU time',
-		ours => sprintf('%.1f ms/s', 1000 * $cpu / ($seconds - 1)));
+		ours => sprintf('%.1f ms/s', 1000 * $mean{cpu} / ($seconds - 1)));
 	report(
 		work => 'their WAL : all WAL',
-		ours => sprintf('%.0f B/s', $our_wal / $seconds),
-		peer => sprintf('%.0f B/s', $all_wal / $seconds),
-		ratio => sprintf('%.4f', $our_wal / $all_wal));
+		ours => sprintf('%.0f B/s', $mean{our_wal} / $seconds),
+		peer => sprintf('%.0f B/s', $mean{all_wal} / $seconds),
+		ratio => sprintf('%.4f', $mean{our_wal} / $mean{all_wal}));
 	return;
 }
 
