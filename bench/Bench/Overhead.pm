@@ -14,8 +14,10 @@ use Carp          qw(croak);
 use List::Util    qw(sum0);
 use Time::HiRes   qw(sleep);
 
-my $rounds = 4 * scaled(8);
-my $seconds = 5;
+my $rounds = 4 * scaled(5);
+
+# Long enough for a mark, however slow the machine.
+my $seconds = 11;
 
 # The CPU seconds of the launcher and of the workers, which all exit.  Nothing
 # else does while pgbench runs.
