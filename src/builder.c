@@ -77,10 +77,10 @@ builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 	if (plan->snapshot != SNAPSHOT_BORROWED)
 		seed(context, plan);
 
-	wal_skim(context->reader, true);
+	wal_skim(context->reader, SKIM_DATA);
 	while (wal_next(context->reader) && context->reader->ReadRecPtr < plan->restart_lsn)
 		builder_observe(context);
-	wal_skim(context->reader, false);
+	wal_skim(context->reader, SKIM_INDEXES);
 
 	if (context->reader->ReadRecPtr != plan->restart_lsn ||
 		!plan_mark_of_record(context->reader, &restart) || restart.xmin != plan->xmin)

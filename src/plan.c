@@ -117,7 +117,7 @@ transaction_survived(const Mark *shutdown)
 static bool
 next_logged_mark(XLogReaderState *reader, bool with_shutdowns, Mark *mark)
 {
-	wal_skim(reader, true);
+	wal_skim(reader, SKIM_DATA);
 	while (wal_next(reader))
 	{
 		if (plan_mark_of_record(reader, mark) &&

@@ -28,7 +28,7 @@ typedef enum RecordVerdict
 /* Sees, in WAL order, every record that is about to be decoded. */
 typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, void *arg);
 
-/* Sees every record that is read, also those of other workers, before a filter. */
+/* Sees all records but those of indexes, also other workers', before a filter. */
 typedef void (*RecordWatcher) (XLogReaderState *record, void *arg);
 
 extern XLogRecPtr range_end(void);

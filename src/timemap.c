@@ -171,7 +171,7 @@ time_to_position(TimestampTz time)
 
 	position = wal_now();
 	reader = wal_open(from, position);
-	wal_skim(reader, true);
+	wal_skim(reader, SKIM_DATA);
 	wal_report_progress(reader, "looking for the time");
 	while (wal_next(reader))
 	{
@@ -192,7 +192,7 @@ position_to_time(XLogRecPtr position, TimestampTz *time)
 	XLogReaderState *reader = wal_open(position, wal_now());
 	bool		found = false;
 
-	wal_skim(reader, true);
+	wal_skim(reader, SKIM_DATA);
 	wal_report_progress(reader, "looking for the next commit");
 	while (!found && wal_next(reader))
 		found = wal_is_commit(reader);

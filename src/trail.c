@@ -70,6 +70,7 @@ struct Trail
 	XLogRecPtr	start;
 	XLogRecPtr	last;			/* start of the last record taken, or invalid */
 	XLogReaderState *reader;	/* falls behind while the decoder's is shared */
+	XLogRecPtr	watched;		/* the decoder's last record, or invalid */
 
 	/* The first records that tell full_page_writes, and that it is off. */
 	XLogRecPtr	images_told;
@@ -85,6 +86,7 @@ start_at(Trail *trail, XLogRecPtr start)
 
 	heap_log_open(&trail->space, range_restart_lsn(), (Size) logical_decoding_work_mem * 1024);
 	trail->reader = wal_open(start, range_end());
+	wal_skim(trail->reader, SKIM_INDEXES);
 	trail->start = start;
 	trail->swept_at = start;
 	trail->caught_up = 0;
@@ -266,11 +268,14 @@ static void
 watch_decoder(XLogReaderState *record, void *arg)
 {
 	Trail	   *trail = arg;
+	bool		in_step = !XLogRecPtrIsInvalid(trail->watched) && trail->last >= trail->watched;
 
-	if (trail->last >= record->ReadRecPtr)
-		return;
-	trail_advance(trail, XLogRecGetPrev(record));
-	take_record(trail, record);
+	/* Between two of its records, the decoder passes over none that matter. */
+	trail->watched = record->ReadRecPtr;
+	if (!in_step)
+		trail_advance(trail, record->ReadRecPtr);
+	else if (trail->last < record->ReadRecPtr)
+		take_record(trail, record);
 }
 
 /*
@@ -281,6 +286,7 @@ read_again(Trail *trail, XLogRecPtr from, XLogRecPtr to)
 {
 	XLogReaderState *record = wal_open(from, to + 1);
 
+	wal_skim(record, SKIM_INDEXES);
 	while (wal_next(record))
 		(void) offer(trail, record, CATCHING_UP);
 	wal_close(record);

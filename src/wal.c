@@ -45,7 +45,7 @@ typedef struct WalSource
 	XLogRecPtr	buffer_start;
 	XLogRecPtr	buffer_end;
 
-	bool		skims;
+	WalSkim		skim;
 	TransactionId seen[SEEN_XIDS];	/* some of which a record was given */
 
 	const char *purpose;		/* if set, progress is reported */
@@ -244,27 +244,44 @@ wal_report_progress(XLogReaderState *reader, const char *purpose)
 }
 
 /*
- * Lets wal_next() pass over records that only change data, which is several
- * times faster.  It still gives the first record of each transaction and
- * subtransaction, those that tell of a change to a catalog row, and all of the
- * xlog, transaction and standby resource managers.
+ * Lets wal_next() pass over such records, which is several times faster than
+ * giving them.  It still gives the first of each transaction and subtransaction.
  */
 void
-wal_skim(XLogReaderState *reader, bool skim)
+wal_skim(XLogReaderState *reader, WalSkim skim)
 {
-	((WalSource *) reader->private_data)->skims = skim;
+	((WalSource *) reader->private_data)->skim = skim;
 }
 
 static inline bool
-only_changes_data(const WalSource *source, const XLogRecord *record)
+is_skimmed_kind(const XLogRecord *record, WalSkim skim)
 {
-	RmgrId		manager = record->xl_rmid;
+	switch (record->xl_rmid)
+	{
+		case RM_BTREE_ID:
+		case RM_HASH_ID:
+		case RM_GIN_ID:
+		case RM_GIST_ID:
+		case RM_SPGIST_ID:
+		case RM_BRIN_ID:
+			return true;
+		case RM_XLOG_ID:
+		case RM_XACT_ID:
+		case RM_STANDBY_ID:
+			return false;
+		case RM_HEAP2_ID:
+			return skim == SKIM_DATA && (record->xl_info & XLOG_HEAP_OPMASK) != XLOG_HEAP2_NEW_CID;
+		default:
+			return skim == SKIM_DATA;
+	}
+}
 
-	if (manager == RM_XLOG_ID || manager == RM_XACT_ID || manager == RM_STANDBY_ID ||
-		(manager == RM_HEAP2_ID && (record->xl_info & XLOG_HEAP_OPMASK) == XLOG_HEAP2_NEW_CID))
-		return false;
-	return !TransactionIdIsValid(record->xl_xid) ||
-		source->seen[record->xl_xid % SEEN_XIDS] == record->xl_xid;
+static inline bool
+may_pass_over(const WalSource *source, const XLogRecord *record)
+{
+	return is_skimmed_kind(record, source->skim) &&
+		(!TransactionIdIsValid(record->xl_xid) ||
+		 source->seen[record->xl_xid % SEEN_XIDS] == record->xl_xid);
 }
 
 static inline bool
@@ -302,7 +319,7 @@ skim_page(XLogReaderState *reader, WalSource *source)
 		XLogRecPtr	after = next + MAXALIGN((uint64) record->xl_tot_len);
 
 		if (record->xl_tot_len < SizeOfXLogRecord || after >= end || record->xl_prev != previous ||
-			!only_changes_data(source, record) || !has_valid_checksum(record))
+			!may_pass_over(source, record) || !has_valid_checksum(record))
 			break;
 		previous = next;
 		next = after;
@@ -335,7 +352,7 @@ wal_next(XLogReaderState *reader)
 		char	   *problem;
 
 		CHECK_FOR_INTERRUPTS();
-		if (source->skims)
+		if (source->skim != SKIM_NOTHING)
 			skim_page(reader, source);
 		next = reader->EndRecPtr;
 		if (next >= source->to)

@@ -10,9 +10,19 @@
 #include "wal_extent.h"
 #include "wal_record.h"
 
+/* Which records a reader need not give. */
+typedef enum WalSkim
+{
+	SKIM_NOTHING,
+	SKIM_INDEXES,
+	SKIM_DATA					/* all but those of the xlog, transaction and
+								 * standby resource managers, and those that
+								 * tell of a change to a catalog row */
+} WalSkim;
+
 extern XLogReaderState *wal_open(XLogRecPtr from, XLogRecPtr to);
 extern void wal_report_progress(XLogReaderState *reader, const char *purpose);
-extern void wal_skim(XLogReaderState *reader, bool skim);
+extern void wal_skim(XLogReaderState *reader, WalSkim skim);
 extern void wal_seek(XLogReaderState *reader, XLogRecPtr record_start);
 extern bool wal_next(XLogReaderState *reader);
 extern void wal_close(XLogReaderState *reader);
