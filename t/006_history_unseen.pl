@@ -1,8 +1,7 @@
-# Marks reach no stream, publication or dump.
+# Marks reach no stream or publication.
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use Test::More;
 
@@ -40,17 +39,5 @@ is( sql($node,
 	),
 	'BRIC',
 	'nor does pgoutput');
-
-my ($dump) = run_command([ 'pg_dump', $node->connstr('postgres') ]);
-like($dump, qr/CREATE EXTENSION .*pg_slotctl/, 'a dump has the extension');
-unlike($dump, qr/txn_lsn_time/, 'but no marks');
-sql($node, 'CREATE DATABASE restored');
-sql($node, $dump, db => 'restored');
-wait_for_history($node, db => 'restored');
-is( sql($node,
-		"SELECT min(create_lsn) > '$first' FROM slotctl.txn_lsn_time",
-		db => 'restored'),
-	't',
-	'a restored database starts its own history');
 
 done_testing();

@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Test;
 use SlotCtl::Wal qw(switch_wal);
 use Test::More;
@@ -23,6 +24,8 @@ my %mishaps = (
 	invalidated => sub {
 		set_config($node, max_slot_wal_keep_size => 0);
 		switch_wal($node, 3);
+		is(sql($node, "SELECT wal_status $keeper"),
+			'lost', 'the server invalidates the keeper');
 		set_config($node, max_slot_wal_keep_size => 'DEFAULT');
 	});
 
@@ -32,7 +35,7 @@ for my $mishap (sort keys %mishaps)
 	my $start = mark($node);
 	sql($node, 'INSERT INTO t VALUES (1); ALTER TABLE t RENAME a TO b');
 
-	wait_until($node, "SELECT NOT active $keeper");
+	my $launcher = suspend_launcher($node);
 	$mishaps{$mishap}->();
 	sql($node, 'ALTER TABLE t RENAME b TO c; VACUUM pg_attribute');
 
@@ -45,6 +48,7 @@ for my $mishap (sort keys %mishaps)
 		'f',
 		'and is not shown as usable');
 
+	resume($launcher);
 	mark($node);
 	wait_for_history($node);
 	fails_with($node, $create, '55000', qr/HINT/,

@@ -45,34 +45,36 @@ $open->query('COMMIT');
 my $end = now_lsn($node);
 $control->finish;
 
-my %cuts = map { ($_ - 1 => 1, $_ => 1, $_ + 1 => 1) } $control->commit_lsns,
+my %positions =
+  map { ($_ - 1 => 1, $_ => 1, $_ + 1 => 1) } $control->commit_lsns,
   map({ lsn_number($_) } $control->stream('0/0') =~ m{^(\w+/\w+)}gm),
   map({ (($first >> $_) + 1) << $_ } 13, 20);
-my @cuts = map { lsn_text($_) }
-  grep { $_ >= $first and $_ <= lsn_number($end) } sort keys %cuts;
+my @positions = map { lsn_text($_) }
+  grep { $_ >= $first and $_ <= lsn_number($end) } sort keys %positions;
 my (@wrong_slots, @wrong_ranges);
 
-for my $cut (@cuts)
+for my $position (@positions)
 {
 	my $slot = $session->query(
-		"SELECT lsn FROM slotctl.create_slot('s', 'test_decoding', '$cut');
+		"SELECT lsn FROM slotctl.create_slot('s', 'test_decoding', '$position');
 		 SELECT * FROM pg_logical_slot_get_changes('s', '$end', NULL);
 		 SELECT FROM pg_drop_replication_slot('s')");
 	my $halves = $session->query(
-		"SELECT * FROM slotctl.decode('@{[ lsn_text($first) ]}', '$cut');
-		 SELECT 'cut';
-		 SELECT * FROM slotctl.decode('$cut', '$end')");
+		"SELECT * FROM slotctl.decode('@{[ lsn_text($first) ]}', '$position');
+		 SELECT 'between';
+		 SELECT * FROM slotctl.decode('$position', '$end')");
 	my ($before, $after) =
-	  ($control->stream('0/0', $cut), $control->stream($cut));
+	  ($control->stream('0/0', $position), $control->stream($position));
 
-	push @wrong_slots, map { "$cut: $_" }
-	  grep { $_ } stream_difference($slot, join "\n", $cut, $after || ());
+	push @wrong_slots, map { "$position: $_" }
+	  grep                 { $_ }
+	  stream_difference($slot, join "\n", $position, $after || ());
 	push @wrong_ranges,
-	  map  { "$cut: $_" }
+	  map  { "$position: $_" }
 	  grep { $_ } stream_difference($halves, join "\n", $before || (),
-		'cut', $after || ());
+		'between', $after || ());
 }
-cmp_ok(scalar @cuts, '>', 30, 'there are cuts to try');
+cmp_ok(scalar @positions, '>', 30, 'there are positions to try');
 is_deeply(\@wrong_slots, [],
 	'a slot is exact at each LSN and its neighbours');
 is_deeply(\@wrong_ranges, [], 'ranges tile at each of them');

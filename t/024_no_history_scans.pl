@@ -11,12 +11,12 @@ my $node = start_node(
 	preload => 0,
 	conf => 'wal_keep_size = 256MB');
 my $session = session($node);
-my @points;
+my @positions;
 
 $session->query('CREATE TABLE t (id int)');
 for my $i (0 .. 63)
 {
-	push @points,
+	push @positions,
 	  [
 		split /\|/,
 		$session->query(
@@ -28,9 +28,9 @@ for my $i (0 .. 63)
 			pg_logical_emit_message(true, 'p', repeat('x', 1000 + i % 2))");
 }
 
-for my $point (@points[ 1, 31, 62 ])
+for my $position (@positions[ 1, 31, 62 ])
 {
-	my ($lsn, $time) = @$point;
+	my ($lsn, $time) = @$position;
 
 	is( $session->query(
 			"SELECT slotctl.lsn_at('$time') - '$lsn' BETWEEN 0 AND 10000"),
@@ -50,7 +50,7 @@ like(
 	(   attempt(
 			$node,
 			"SET client_min_messages = debug1;
-			 SELECT slotctl.create_slot('watched', 'test_decoding', '$points[0][0]', true)"
+			 SELECT slotctl.create_slot('watched', 'test_decoding', '$positions[0][0]', true)"
 		))[1],
 	qr/catalog changes: read 1\d of 6\d MB.*read 5\d of 6\d MB/s,
 	'a scan tells how far it is');
@@ -61,7 +61,7 @@ wait_until($node, 'SELECT count(*) = 0 FROM pg_replication_slots');
 # wherever that is stopped, no slot has been finished.
 sql($node, 'ALTER TABLE t RENAME id TO renamed');
 my $scans = "DO \$\$ BEGIN LOOP BEGIN
-		PERFORM slotctl.create_slot('s', 'test_decoding', '$points[0][0]');
+		PERFORM slotctl.create_slot('s', 'test_decoding', '$positions[0][0]');
 	EXCEPTION WHEN object_not_in_prerequisite_state THEN
 	END; END LOOP; END \$\$";
 my $scanning = "SELECT count(*) = 1 FROM pg_replication_slots

@@ -20,6 +20,10 @@ is_deeply(
 		"INSERT: id[integer]:4 product[text]:'drill'"
 	],
 	'the changes after the past time come back');
+like(
+	$output,
+	qr/^3\n1\|Ada\|120.00\n2\|Grace\|75.50\n3\|Edsger\|0.00\n4\|Barbara\|10.00\z/m,
+	'so do the deleted rows of a plain table');
 is(slot_names($node), '', 'the demo drops its slots');
 
 done_testing();

@@ -3,20 +3,17 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
-use SlotCtl::Process qw(suspend resume);
+use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Test;
 use Test::More;
 
 my $ddl = 'ALTER TABLE t RENAME id TO n; ALTER TABLE t RENAME n TO id;
 	VACUUM pg_attribute';
-my $launcher =
-  "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'";
 
 # The standby replays a long stretch with no worker to look on.
 my ($old, $new) =
   start_pair('outrun', conf => 'slotctl.history_retention = 0');
-my $pid = sql($new, $launcher);
-suspend($pid);
+my $launcher = suspend_launcher($new);
 for my $id (1 .. 4)
 {
 	insert($old, $id);
@@ -28,7 +25,7 @@ insert($old, 5);
 catch_up($old, $new);
 $old->stop('immediate');
 sql($new, 'SELECT pg_promote(wait => false)');
-resume($pid);
+resume($launcher);
 wait_until($new, 'SELECT NOT pg_is_in_recovery()');
 is(consume($new, 'cdc'), '5', 'promotion rebuilds a copy that replay outran');
 
@@ -36,8 +33,7 @@ is(consume($new, 'cdc'), '5', 'promotion rebuilds a copy that replay outran');
 ($old, $new) = start_pair('lost');
 insert($old, 1);
 mark($old);
-$pid = sql($old, $launcher);
-suspend($pid);
+$launcher = suspend_launcher($old);
 sql($old,
 	"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots;
 	 ALTER TABLE t RENAME id TO n; VACUUM pg_attribute");
@@ -47,7 +43,7 @@ catch_up($old, $new);
 import_slots($new, export_slots($old)) for 1, 2;
 wait_for_reason($new, 'cdc', 'lost its keeper|invalidated', 'the view tells');
 $new->promote;
-resume($pid);
+resume($launcher);
 fails_with($new, "SELECT pg_logical_slot_peek_changes('cdc', NULL, NULL)",
 	'55000', qr/cdc/, 'and the copy cannot be read');
 

@@ -5,7 +5,6 @@ use warnings FATAL => 'all';
 use SlotCtl::Failover;
 use SlotCtl::Test;
 use IPC::Run;
-use PostgreSQL::Test::Utils;
 use SlotCtl::Wal qw(switch_wal);
 use Test::More;
 use Time::HiRes qw(time);
@@ -80,13 +79,10 @@ for my $load (qw(idle busy))
 		my $ready =
 		  "SELECT 1 FROM slotctl.slots WHERE slot_name = '$name' AND failover_ready";
 
-		until ($watcher->query("SELECT pg_sleep(0.02); $ready") =~ /1/)
-		{
-			die "no copy of $name"
-			  if time > $made + $PostgreSQL::Test::Utils::timeout_default;
-		}
-		note sprintf '%s was safe after %.2f s', $name, time - $made;
+		await("$name is ready", sub { $watcher->query($ready) });
+		note sprintf '%s was ready after %.2f s', $name, time - $made;
 	}
+	pass("new slots get copies while the primary is $load");
 }
 sql($primary, 'SELECT pg_terminate_backend(' . $writer->pid . ')');
 

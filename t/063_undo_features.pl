@@ -8,11 +8,14 @@ use Test::More;
 my $node = start_node('main');
 my $session = session($node);
 
+# Runs SQL that needs an optional part of the server; reports a skip if it fails.
 sub has
 {
 	my ($sql) = @_;
+	my ($error) = ($session->attempt($sql))[1] =~ /(ERROR.*)/;
 
-	return ($session->attempt($sql))[1] !~ /ERROR/;
+	Test::More->builder->skip($error) if $error;
+	return not $error;
 }
 
 # Makes a change to table t, and takes it back by undo_sql and by flashback().

@@ -1,8 +1,7 @@
-# The example in the documentation, and the demo, give what they claim to.
+# The example in docs/flashback.md gives what it claims to.
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils;
 use SlotCtl::Docs qw(doc_blocks doc_sql unread_blocks);
 use SlotCtl::Test;
 use Test::More;
@@ -46,10 +45,5 @@ like(
 	qr/Range Size: \d+ bytes\n *Tables: accounts/,
 	'the plan');
 is_deeply([ unread_blocks($doc, 'sql') ], [], 'no example is left out');
-
-like(
-	sql($node, slurp_file('demo/50_flashback.sql')),
-	qr/^3\n1\|Ada\|120.00\n2\|Grace\|75.50\n3\|Edsger\|0.00\n4\|Barbara\|10.00\z/m,
-	'the demo brings back the deleted rows of a plain table');
 
 done_testing();

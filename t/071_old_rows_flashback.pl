@@ -8,11 +8,11 @@ use Test::More;
 
 seed();
 my $node = start_node('main');
-my $s = session($node);
+my $session = session($node);
 my @tables = qw(keyed keyless indexed unidentified);
 
-prepare_twins($s);
-$s->query(<<'SQL');
+prepare_twins($session);
+$session->query(<<'SQL');
 CREATE TABLE keyed (id int PRIMARY KEY, n numeric, f float8, doc jsonb, big text);
 CREATE TABLE keyless (LIKE keyed);
 CREATE TABLE indexed (LIKE keyed);
@@ -57,29 +57,29 @@ sub statement
 
 sub checksums
 {
-	return $s->query(
+	return $session->query(
 		join ' UNION ALL ',
 		map {
 			"SELECT count(*), md5(string_agg(t::text, ',' ORDER BY id)) FROM $_ t"
 		} @tables);
 }
 
-$s->query(insert($_, 300)) for @tables;
+$session->query(insert($_, 300)) for @tables;
 
 for my $way (qw(flashback undo))
 {
-	$s->query('CHECKPOINT');
-	$s->query(statement()) for 1 .. 10;
+	$session->query('CHECKPOINT');
+	$session->query(statement()) for 1 .. 10;
 
 	my $before = checksums();
 	my $start = mark($node);
 
-	$s->query(statement()) for 1 .. 60;
-	$s->query("DELETE FROM $tables[rand @tables]");
+	$session->query(statement()) for 1 .. 60;
+	$session->query("DELETE FROM $tables[rand @tables]");
 	isnt(checksums(), $before, "the tables changed before $way");
 
-	my $output = $s->query("SELECT slotctl.$way('$start')");
-	$s->query($output) if $way eq 'undo';
+	my $output = $session->query("SELECT slotctl.$way('$start')");
+	$session->query($output) if $way eq 'undo';
 	is(checksums(), $before, "$way restores them");
 }
 

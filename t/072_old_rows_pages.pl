@@ -9,9 +9,9 @@ use Test::More;
 # No round may come unasked, or its snapshot could keep rows from VACUUM.
 my $node = start_node('main',
 	conf => "allow_in_place_tablespaces = on\nslotctl.mark_interval = 1h");
-my $s = session($node);
+my $session = session($node);
 
-prepare_twins($s);
+prepare_twins($session);
 
 sub fill
 {
@@ -28,20 +28,20 @@ sub scenario
 	my ($name, $rows, @steps) = @_;
 	my $start;
 
-	on_twins($s, 'DROP TABLE IF EXISTS t');
-	create_twins($s, 'CREATE TABLE t (id int PRIMARY KEY, v text)');
+	on_twins($session, 'DROP TABLE IF EXISTS t');
+	create_twins($session, 'CREATE TABLE t (id int PRIMARY KEY, v text)');
 	for my $step (@steps)
 	{
 		if    (ref $step) { $step->() }
 		elsif ($step eq 'START')
 		{
-			$start = $s->query('SELECT slotctl.mark()');
+			$start = $session->query('SELECT slotctl.mark()');
 		}
-		elsif ($step eq 'CHECKPOINT') { $s->query($step) }
-		else                          { on_twins($s, $step) }
+		elsif ($step eq 'CHECKPOINT') { $session->query($step) }
+		else                          { on_twins($session, $step) }
 	}
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return same_old_rows($s, $start, $name, rows => $rows);
+	return same_old_rows($session, $start, $name, rows => $rows);
 }
 
 # A step that tests that the scenario has come about.
@@ -49,7 +49,7 @@ sub holds
 {
 	my ($condition, $name) = @_;
 
-	return sub { is($s->query("SELECT $condition"), 't', $name) };
+	return sub { is($session->query("SELECT $condition"), 't', $name) };
 }
 
 my $touch = "UPDATE t SET v = v || '+'";
@@ -146,13 +146,13 @@ scenario(
 	fill('old', 100),
 	'CHECKPOINT',
 	sub {
-		$s->query('BEGIN');
-		on_twins($s, 'DELETE FROM t');
-		$s->query("PREPARE TRANSACTION 'p'");
+		$session->query('BEGIN');
+		on_twins($session, 'DELETE FROM t');
+		$session->query("PREPARE TRANSACTION 'p'");
 	},
 	'CHECKPOINT',
 	'START',
-	sub { $s->query("COMMIT PREPARED 'p'") });
+	sub { $session->query("COMMIT PREPARED 'p'") });
 
 my $locker = session($node);
 scenario(
@@ -170,7 +170,7 @@ scenario(
 
 # The index on gate() holds an insertion up after it has placed its tuple.
 my $racer = session($node);
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 CREATE FUNCTION gate(v text) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   IF v LIKE 'loser%' THEN PERFORM pg_advisory_xact_lock(1); END IF;
@@ -182,11 +182,11 @@ sub lose_race
 {
 	my ($table) = @_;
 
-	$s->query('SELECT pg_advisory_lock(1)');
+	$session->query('SELECT pg_advisory_lock(1)');
 	$racer->start("INSERT INTO $table VALUES (1, 'loser' || noise(1, 5000)) "
 		  . "ON CONFLICT (id) DO UPDATE SET v = 'second'");
 	wait_until_blocked($node, $racer);
-	$s->query(
+	$session->query(
 		"INSERT INTO $table VALUES (1, 'first'); SELECT pg_advisory_unlock(1)"
 	);
 	$racer->finish;
@@ -217,7 +217,7 @@ scenario(
 	'UPDATE t SET c = 9 WHERE id > 50',
 	'DELETE FROM t');
 
-$s->query("CREATE TABLESPACE elsewhere LOCATION ''");
+$session->query("CREATE TABLESPACE elsewhere LOCATION ''");
 for my $rewrite (
 	'VACUUM FULL t',
 	'CLUSTER t USING t_pkey',

@@ -7,46 +7,47 @@ use SlotCtl::Twins;
 use Test::More;
 
 my $node = start_node('main');
-my $s = session($node);
+my $session = session($node);
 
 sub choices
 {
 	my ($setting) = @_;
 
 	return split ' ',
-	  $s->query("SELECT array_to_string(enumvals, ' ') FROM pg_settings "
+	  $session->query(
+			"SELECT array_to_string(enumvals, ' ') FROM pg_settings "
 		  . "WHERE name = '$setting'");
 }
 
 # Five rows whose values have one chunk's worth less or more, or many chunks.
 sub fill
 {
-	return on_twins($s, <<'SQL');
+	return on_twins($session, <<'SQL');
 INSERT INTO t (id, raw, packed)
 SELECT n, noise(n, n), repeat(noise(n, 900), n / 10)
 FROM unnest(ARRAY[3991, 3992, 3993, 5989, 20000]) n
 SQL
 }
 
-prepare_twins($s);
-create_twins($s, <<'SQL');
+prepare_twins($session);
+create_twins($session, <<'SQL');
 CREATE TABLE t (id int PRIMARY KEY, n int, raw text, packed text);
 ALTER TABLE t ALTER raw SET STORAGE EXTERNAL
 SQL
 
 for my $method (choices('default_toast_compression'))
 {
-	$s->query("SET default_toast_compression = $method");
+	$session->query("SET default_toast_compression = $method");
 	fill();
-	is( $s->query(
+	is( $session->query(
 			'SELECT DISTINCT pg_column_compression(packed) FROM plain.t'),
 		$method,
 		"values are compressed with $method");
-	$s->query('CHECKPOINT');
+	$session->query('CHECKPOINT');
 
 	my $start = mark($node);
-	on_twins($s, 'DELETE FROM t');
-	same_old_rows($s, $start, "deleted values, $method", rows => 5);
+	on_twins($session, 'DELETE FROM t');
+	same_old_rows($session, $start, "deleted values, $method", rows => 5);
 }
 
 for my $method (
@@ -54,68 +55,71 @@ for my $method (
 	? grep { !/^o/ } choices('wal_compression')
 	: 'on')
 {
-	$s->query("SET wal_compression = $method");
+	$session->query("SET wal_compression = $method");
 	fill();
-	$s->query('CHECKPOINT');
+	$session->query('CHECKPOINT');
 
 	my $start = mark($node);
-	on_twins($s, "UPDATE t SET raw = reverse(raw), packed = NULL");
-	$s->query('CHECKPOINT');
-	on_twins($s, 'DELETE FROM t');
-	same_old_rows($s, $start, "overwritten values, wal_compression $method",
+	on_twins($session, "UPDATE t SET raw = reverse(raw), packed = NULL");
+	$session->query('CHECKPOINT');
+	on_twins($session, 'DELETE FROM t');
+	same_old_rows($session, $start,
+		"overwritten values, wal_compression $method",
 		rows => 10);
 }
-$s->query('RESET wal_compression');
+$session->query('RESET wal_compression');
 
 # The first delete takes the images of TOAST pages that the others share.
 fill();
-$s->query('CHECKPOINT');
-on_twins($s, 'DELETE FROM t WHERE id = 3992');
+$session->query('CHECKPOINT');
+on_twins($session, 'DELETE FROM t WHERE id = 3992');
 my $start = mark($node);
-on_twins($s, 'DELETE FROM t');
-same_old_rows($s, $start, 'chunks whose images precede the range', rows => 4);
+on_twins($session, 'DELETE FROM t');
+same_old_rows($session, $start, 'chunks whose images precede the range',
+	rows => 4);
 
-on_twins($s, 'VACUUM t');
+on_twins($session, 'VACUUM t');
 fill();
 $start = mark($node);
-on_twins($s, 'UPDATE t SET n = 1');
-same_old_rows($s, $start,
+on_twins($session, 'UPDATE t SET n = 1');
+same_old_rows($session, $start,
 	'values left alone that were written since the checkpoint',
 	rows => 5);
 
-on_twins($s, 'VACUUM FULL t');
+on_twins($session, 'VACUUM FULL t');
 $start = mark($node);
-on_twins($s, 'ALTER TABLE t DROP raw; DELETE FROM t');
-same_old_rows($s, $start, 'after a rewrite, beside a dropped value',
+on_twins($session, 'ALTER TABLE t DROP raw; DELETE FROM t');
+same_old_rows($session, $start, 'after a rewrite, beside a dropped value',
 	rows => 5);
 
 # A value that the WAL does not have, because nothing touched it.
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 CREATE TABLE docs (id int PRIMARY KEY, n int, body text);
 INSERT INTO docs VALUES (1, 1, noise(1, 100000));
 CHECKPOINT;
 SQL
 $start = mark($node);
-$s->query('UPDATE docs SET n = 2');
+$session->query('UPDATE docs SET n = 2');
 my $updated =
   "SELECT old_row, note FROM slotctl.changes('$start') WHERE op = 'update'";
-my $answer = $s->query($updated);
+my $answer = $session->query($updated);
 like(
 	$answer,
 	qr/^\{"n": 1, "id": 1\}\|.*body.*leaves alone/,
 	'a value left alone is absent, and the note says why');
 
-$s->query('BEGIN');
-is($s->query("SELECT slotctl.flashback('$start')"),
+$session->query('BEGIN');
+is($session->query("SELECT slotctl.flashback('$start')"),
 	1, 'undo does not need it');
-is($s->query('SELECT n, body = noise(1, 100000) FROM docs'),
+is($session->query('SELECT n, body = noise(1, 100000) FROM docs'),
 	'1|t', 'and keeps it');
-$s->query('ROLLBACK');
+$session->query('ROLLBACK');
 
-$s->query('DELETE FROM docs');
-is($s->query($updated), $answer, 'later changes do not alter the answer');
-$s->query("SELECT slotctl.flashback('$start')");
-is($s->query('SELECT n, body = noise(1, 100000) FROM docs'),
+$session->query('DELETE FROM docs');
+is($session->query($updated),
+	$answer, 'later changes do not alter the answer');
+$session->query("SELECT slotctl.flashback('$start')");
+is($session->query('SELECT n, body = noise(1, 100000) FROM docs'),
 	'1|t', 'the update and a delete are undone together');
 
 done_testing();

@@ -10,10 +10,10 @@ my $node = start_node(
 	'main',
 	extension => 0,
 	conf => "full_page_writes = off\nwal_level = replica");
-my $s = session($node);
+my $session = session($node);
 
-prepare_twins($s);
-$s->query(<<'SQL');
+prepare_twins($session);
+$session->query(<<'SQL');
 CREATE TABLE lost (id int PRIMARY KEY, v text);
 CREATE TABLE chunks_lost (id int PRIMARY KEY, v text, big text);
 CREATE TABLE shortened (id int PRIMARY KEY, a text, n int, b text);
@@ -27,23 +27,23 @@ SQL
 
 # Below wal_level logical an update logs only the bytes that differ.  Its row
 # takes the line pointer of another, whose contents the WAL does have.
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 INSERT INTO shortened VALUES (1, 'another row', 1, 'altogether'), (2, 'the same start', 1, 'the same end');
 DELETE FROM shortened WHERE id = 1;
 VACUUM (INDEX_CLEANUP on) shortened;
 UPDATE shortened SET n = 2;
 INSERT INTO inserted VALUES (1, 'one');
 SQL
-is($s->query('SELECT ctid FROM shortened'),
+is($session->query('SELECT ctid FROM shortened'),
 	'(0,1)', 'the line pointer is reused');
 
 restart_with($node, 'wal_level = logical');
 sql($node, 'CREATE EXTENSION pg_slotctl');
 wait_for_history($node);
-$s = session($node);
+$session = session($node);
 
 my $start = mark($node);
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 UPDATE lost SET v = 'changed' WHERE id = 1;
 DELETE FROM lost;
 UPDATE chunks_lost SET v = 'changed' WHERE id = 1;
@@ -59,7 +59,7 @@ sub deleted
 {
 	my ($table, $id) = @_;
 
-	return $s->query(<<"SQL");
+	return $session->query(<<"SQL");
 SELECT old_row, undo_sql IS NOT NULL, note FROM slotctl.changes('$start', tables => '{$table}')
 WHERE op = 'delete' AND old_row->'id' = '$id'
 SQL
@@ -86,7 +86,7 @@ like(
 	qr/^\{"id": 2\}\|f\|.*$why/,
 	'a row that was logged in part');
 like(
-	$s->query(<<"SQL"),
+	$session->query(<<"SQL"),
 SELECT note FROM slotctl.changes('$start', tables => '{chunks_lost}')
 WHERE op = 'update' AND old_row ? 'v' ORDER BY lsn
 SQL

@@ -8,15 +8,15 @@ use SlotCtl::Twins;
 use Test::More;
 
 my $node = start_node('main');
-my $s = session($node);
+my $session = session($node);
 
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 CREATE TABLE large AS SELECT i AS id, repeat(md5(i::text), 5) AS v FROM generate_series(1, 20000) i;
 CREATE TABLE small AS SELECT * FROM large WHERE id <= 10;
 CHECKPOINT;
 SQL
 my $start = mark($node);
-$s->query(
+$session->query(
 	'DELETE FROM large WHERE id % 10 = 0; DELETE FROM small; DELETE FROM large'
 );
 
@@ -34,7 +34,8 @@ my $tight = "SET work_mem = '64MB'; SET logical_decoding_work_mem = '64kB';";
 
 is(sql($node, $tight . count_right('large')),
 	20000, 'rows come back from disk');
-is($s->query('SELECT count(*) FROM pg_ls_tmpdir()'), 0, 'no file is left');
+is($session->query('SELECT count(*) FROM pg_ls_tmpdir()'),
+	0, 'no file is left');
 
 set_config($node, temp_file_limit => "'256kB'");
 is(sql($node, "SET work_mem = '64MB';" . count_right('large')),
@@ -51,11 +52,11 @@ is( sql($node,
 	'nor does a query without old rows');
 
 # So many partitions that they catch up together, but without the large table.
-$s->query('CREATE TABLE parted (LIKE large) PARTITION BY LIST (id)');
-$s->query("CREATE TABLE part_$_ PARTITION OF parted FOR VALUES IN ($_)")
+$session->query('CREATE TABLE parted (LIKE large) PARTITION BY LIST (id)');
+$session->query("CREATE TABLE part_$_ PARTITION OF parted FOR VALUES IN ($_)")
   for 1 .. 10;
 $start = mark($node);
-$s->query(<<'SQL');
+$session->query(<<'SQL');
 INSERT INTO parted SELECT i, repeat(md5(i::text), 5) FROM generate_series(1, 10) i;
 INSERT INTO large SELECT i, repeat(md5(i::text), 5) FROM generate_series(1, 10000) i;
 INSERT INTO parted SELECT * FROM parted;
@@ -68,21 +69,21 @@ set_config($node, temp_file_limit => 'DEFAULT');
 # Tables that are first asked about one after another, their WAL interleaved.
 my @tables = map { "t$_" } 1 .. 40;
 
-prepare_twins($s);
-create_twins($s, join ';',
+prepare_twins($session);
+create_twins($session, join ';',
 	map { "CREATE TABLE $_ (id int, v text)" } @tables);
 $start = mark($node);
 for my $id (1 .. 3)
 {
 	on_twins(
-		$s,
+		$session,
 		join ';',
 		map { "INSERT INTO $_ VALUES ($id, '$_' || noise($id, 3000))" }
 		  @tables);
 }
-on_twins($s, join ';', map { "DELETE FROM $_" } @tables);
-create_twins($s, "CREATE TABLE latest AS SELECT 1 AS id");
-on_twins($s, 'DELETE FROM latest');
-same_old_rows($s, $start, 'many tables', rows => 121);
+on_twins($session, join ';', map { "DELETE FROM $_" } @tables);
+create_twins($session, "CREATE TABLE latest AS SELECT 1 AS id");
+on_twins($session, 'DELETE FROM latest');
+same_old_rows($session, $start, 'many tables', rows => 121);
 
 done_testing();

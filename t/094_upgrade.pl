@@ -2,6 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use IPC::Run;
 use PostgreSQL::Test::Utils;
 use SlotCtl::Docs qw(doc_sql);
 use SlotCtl::Test;

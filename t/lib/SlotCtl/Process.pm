@@ -8,7 +8,8 @@ use Exporter 'import';
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 
-our @EXPORT_OK = qw(has_proc kilobytes bytes_read suspend resume);
+our @EXPORT_OK =
+  qw(has_proc kilobytes bytes_read suspend suspend_launcher resume);
 
 my %suspended;
 
@@ -48,6 +49,18 @@ sub suspend
 	kill 'STOP', $pid;
 	$suspended{$pid} = 1;
 	return;
+}
+
+# Holds off all rounds on a node.  Returns the pid to resume.
+sub suspend_launcher
+{
+	my ($node) = @_;
+	my $processes = 'FROM pg_stat_activity WHERE backend_type =';
+	my $pid = sql($node, "SELECT pid $processes 'pg_slotctl launcher'");
+
+	suspend($pid);
+	wait_until($node, "SELECT count(*) = 0 $processes 'pg_slotctl worker'");
+	return $pid;
 }
 
 sub resume

@@ -1,4 +1,4 @@
-# Asks for random stretches of the past in every way there is, and judges each
+# Asks for random ranges in every way there is, and judges each
 # answer: it must match the record, or be a refusal that the situation explains.
 package Torture::Reader;
 
