@@ -148,7 +148,8 @@ move_acquired(const SlotState *state, Target target, const ReplicationSlot *befo
 
 	/*
 	 * A slot that may not claim the plan's xmin still holds it, so that a
-	 * later rewrite of a catalog leaves mappings for its transactions.
+	 * later rewrite of a catalog leaves mappings for its transactions.  On a
+	 * standby that would be of no use: see wal_proof.c.
 	 */
 	settle(state, reach.plan.restart_lsn, reach.catalog_xmin,
 		   TransactionIdIsValid(reach.plan.xmin) && !RecoveryInProgress() ?

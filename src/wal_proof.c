@@ -14,6 +14,10 @@
  * to.  Only if some file is suspect, a second pass finds the transactions
  * that are.  Transactions still running at the end are no concern as authors
  * of DDL: the caller's pin holds whatever they replace.
+ *
+ * A transaction that writes after its own DDL finds the catalog rows by their
+ * place, so a later rewrite of a catalog must leave mappings for it.  On a
+ * primary the slot sees to that.  A slot on a standby cannot, and is refused.
  */
 #include "postgres.h"
 
@@ -69,6 +73,7 @@ typedef struct Proof
 	DdlLog	   *ddl;
 	HTAB	   *files;
 	HTAB	   *writers;
+	bool		lacks_mappings; /* is it for a slot on a standby? */
 
 	/* About the WAL since the last change of server parameters: */
 	bool		level_is_logical;
@@ -79,6 +84,7 @@ typedef struct Proof
 	/* The last write that cannot be decoded, and its transaction's end. */
 	SuspectWrite spoiled;
 	const Need *spoiled_by;
+	bool		spoiled_by_own_ddl;
 	XLogRecPtr	spoiled_until;
 } Proof;
 
@@ -254,6 +260,22 @@ changed_need(Proof *proof, const SuspectWrite *write, TransactionId top)
 	return NULL;
 }
 
+/* The first need of the write that its own transaction has changed. */
+static const Need *
+own_need(Proof *proof, const SuspectWrite *write, TransactionId top)
+{
+	ListCell   *cell;
+
+	foreach(cell, write->file->needs)
+	{
+		const Need *need = lfirst(cell);
+
+		if (ddl_log_find(proof->ddl, need->key)->xid == top)
+			return need;
+	}
+	return NULL;
+}
+
 /*
  * Judges the writes of a transaction that ends at "until".  One that is still
  * running has no "top", and may write to a file that we cannot see yet.
@@ -267,11 +289,13 @@ judge_writes(Proof *proof, List *writes, TransactionId top, XLogRecPtr until)
 	{
 		const SuspectWrite *write = lfirst(cell);
 		const Need *need = changed_need(proof, write, top);
+		const Need *own = need == NULL && proof->lacks_mappings ? own_need(proof, write, top) : NULL;
 
-		if (need != NULL || (TransactionIdIsValid(top) && !OidIsValid(write->file->relid)))
+		if (need != NULL || own != NULL || (TransactionIdIsValid(top) && !OidIsValid(write->file->relid)))
 		{
 			proof->spoiled = *write;
-			proof->spoiled_by = need;
+			proof->spoiled_by = own != NULL ? own : need;
+			proof->spoiled_by_own_ddl = own != NULL;
 			proof->spoiled_until = until;
 			return;
 		}
@@ -355,6 +379,9 @@ describe_spoiled(const Proof *proof)
 	const WrittenFile *file = proof->spoiled.file;
 	Need		table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
 
+	if (proof->spoiled_by_own_ddl)
+		return psprintf("The transaction that wrote to %s at %X/%X also ran DDL, and a slot on a standby cannot keep its catalog rows readable. It can on a primary.",
+						need_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn));
 	if (proof->spoiled_by != NULL && proof->spoiled_by->key.kind == KEY_CATALOG_FILES)
 		return psprintf("System catalog %s was rewritten after the change at %X/%X, and no slot held its rows or mappings.",
 						get_rel_name(ddl_log_find(proof->ddl, proof->spoiled_by->key)->rewritten),
@@ -380,7 +407,7 @@ wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
 	XLogRecPtr	now = wal_now();
 	XLogRecPtr	to = XLogRecPtrIsInvalid(end) ? now : Min(end, now);
 	Obstacle	obstacle = {0};
-	Proof		proof = {0};
+	Proof		proof = {.lacks_mappings = XLogRecPtrIsInvalid(end) && RecoveryInProgress()};
 
 	proof.ddl = ddl_log_create();
 	proof.files = hash_table_create("written files", sizeof(FileKey), sizeof(WrittenFile), context);
