@@ -256,6 +256,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	Flashback	flashback = {0};
 	Undo	   *undo;
 	UndoGuard  *guard;
+	int			settings_level;
 	ListCell   *cell;
 
 	PreventCommandIfReadOnly("flashback()");
@@ -267,6 +268,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	foreach(cell, undo_tables(undo))
 		require_privileges(lfirst(cell));
 
+	settings_level = push_reading_settings();
 	guard = undo_guard_create(undo_tables(undo));
 	if (guard->replica_table != NULL)
 		become_replica(guard->replica_table);
@@ -279,6 +281,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 		run_check(lfirst(cell));
 	run_all(guard->after);
 
+	AtEOXact_GUC(true, settings_level);
 	undo_close(undo);
 	SPI_finish();
 	PG_RETURN_INT64(flashback.count);

@@ -2,10 +2,9 @@
  * undo.c
  *	  The statements that take back the changes of a range, newest first.
  *
- * The whole range is read before the first statement is given, so that an undo
- * is complete or refused.  Statements are written for the tables as they are
- * today, found by OID and attribute number: a name from the past may be gone,
- * or may have passed to another table.
+ * The whole range is read before the first statement is given.  Statements are
+ * written for the tables as they are today, found by OID and attribute number:
+ * a name from the past may be gone, or may have passed to another table.
  */
 #include "postgres.h"
 
@@ -53,7 +52,6 @@ struct Undo
 {
 	MemoryContext context;
 	MemoryContext row_context;
-	int			settings_level;
 	ChangeQuery query;
 	bool		has_counted;
 	HTAB	   *taken_keys;		/* later than the change in hand */
@@ -334,8 +332,7 @@ describe_tables(Undo *undo, LOCKMODE lock)
 
 /*
  * Read the changes that the arguments start_at, end_at, tables and xids of a
- * function choose, and lock their tables; or refuse.  reading_settings are in
- * force from then until undo_close().
+ * function choose, and lock their tables; or refuse.
  */
 Undo *
 undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
@@ -363,7 +360,6 @@ undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 	refuse_obstacles(undo);
 	describe_tables(undo, lock);
 	undo->query = query;
-	undo->settings_level = push_reading_settings();
 	return undo;
 }
 
@@ -472,11 +468,10 @@ undo_next(Undo *undo, const ChangeRow **change)
 	return NULL;
 }
 
-/* Also takes back any setting saved with GUC_ACTION_SAVE since undo_open(). */
+/* May be called before the last statement. */
 void
 undo_close(Undo *undo)
 {
-	AtEOXact_GUC(true, undo->settings_level);
 	row_stack_free(undo->stack);
 	hash_destroy(undo->taken_keys);
 	hash_destroy(undo->entries);

@@ -12,6 +12,8 @@
  * fall silent with the rest.  They have to: a cascade is logged parent first,
  * so its undo puts the children back before their parent.  Each that the undo
  * could have broken is checked by a query at the end.
+ *
+ * The SQL names things fully only if it is made under reading_settings.
  */
 #include "postgres.h"
 

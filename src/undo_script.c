@@ -5,9 +5,13 @@
  * The script is one transaction, and needs no extension where it runs.  Any
  * statement that could touch other than one row is wrapped in a block that
  * then raises an error, which turns the closing COMMIT into a rollback.
+ *
+ * It is about twice the size of the WAL that it undoes, so each line is made
+ * when it is asked for.  A script that an error cuts short has no COMMIT.
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
@@ -20,33 +24,16 @@
 
 PG_FUNCTION_INFO_V1(slotctl_undo);
 
-static void
-put_line(ReturnSetInfo *result, const char *line)
+typedef struct Script
 {
-	Datum		value = CStringGetTextDatum(line);
-	bool		isnull = false;
+	Undo	   *undo;			/* NULL once it has given all its statements */
+	UndoGuard  *guard;
+	List	   *lines;			/* to be given next, as String nodes */
+} Script;
 
-	tuplestore_putvalues(result->setResult, result->setDesc, &value, &isnull);
-}
-
-static void
-put_lines(ReturnSetInfo *result, List *lines)
-{
-	ListCell   *cell;
-
-	foreach(cell, lines)
-		put_line(result, strVal(lfirst(cell)));
-}
-
-static void
-put_setting(ReturnSetInfo *result, const char *name, const char *value)
-{
-	put_line(result, psprintf("SET LOCAL %s = '%s';", name, value));
-}
-
-/* Put a DO statement, quoted with a tag that its body does not hold. */
-static void
-put_block(ReturnSetInfo *result, const StringInfoData *body)
+/* A DO statement, quoted with a tag that its body does not hold. */
+static char *
+do_block(const StringInfoData *body)
 {
 	const char *tag = "$undo$";
 	StringInfoData line;
@@ -65,7 +52,7 @@ put_block(ReturnSetInfo *result, const StringInfoData *body)
 	append_constant(&line, " ");
 	append_bytes(&line, tag, strlen(tag));
 	appendStringInfoChar(&line, ';');
-	put_line(result, line.data);
+	return line.data;
 }
 
 static void
@@ -88,8 +75,8 @@ append_raise(StringInfo out, int sqlstate, const char *message, const char *deta
 	appendStringInfoString(out, "; END IF; END");
 }
 
-static void
-put_statement(ReturnSetInfo *result, const Statement *statement, const ChangeRow *change)
+static char *
+statement_line(const Statement *statement, const ChangeRow *change)
 {
 	StringInfoData sql;
 
@@ -97,8 +84,7 @@ put_statement(ReturnSetInfo *result, const Statement *statement, const ChangeRow
 	if (statement->kind == STATEMENT_INSERT)
 	{
 		statement_write(&sql, statement, NULL);
-		put_line(result, sql.data);
-		return;
+		return sql.data;
 	}
 
 	append_constant(&sql, "DECLARE n bigint; BEGIN\n  ");
@@ -107,61 +93,130 @@ put_statement(ReturnSetInfo *result, const Statement *statement, const ChangeRow
 	append_raise(&sql, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 				 psprintf(UNDO_CONFLICT_MESSAGE, statement->table->sql_name),
 				 psprintf(UNDO_CONFLICT_DETAIL, change->xid, LSN_FORMAT_ARGS(change->lsn)), NULL);
-	put_block(result, &sql);
+	return do_block(&sql);
 }
 
 static void
-put_check(ReturnSetInfo *result, const ConstraintCheck *check)
+add_line(Script *script, char *line)
+{
+	script->lines = lappend(script->lines, makeString(line));
+}
+
+static void
+add_setting(Script *script, const char *name, const char *value)
+{
+	add_line(script, psprintf("SET LOCAL %s = '%s';", name, value));
+}
+
+static void
+add_check(Script *script, const ConstraintCheck *check)
 {
 	StringInfo	body = makeStringInfo();
 
 	if (check->lock != NULL)
-		put_line(result, check->lock);
+		add_line(script, pstrdup(check->lock));
 	appendStringInfo(body, "BEGIN IF EXISTS (\n  %s\n  )", check->query);
 	append_raise(body, check->sqlstate, check->message, check->detail, CONSTRAINT_CHECK_HINT);
-	put_block(result, body);
+	add_line(script, do_block(body));
 }
 
 static void
-put_opening(ReturnSetInfo *result, const UndoGuard *guard)
+add_opening(Script *script)
 {
-	put_line(result, "BEGIN;");
+	int			settings_level = push_reading_settings();
+
+	script->guard = undo_guard_create(undo_tables(script->undo));
+	AtEOXact_GUC(true, settings_level);
+
+	add_line(script, "BEGIN;");
 
 	/* The checks must see what others have committed meanwhile. */
-	if (guard->constraints != NIL)
-		put_line(result, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;");
+	if (script->guard->constraints != NIL)
+		add_line(script, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;");
 
 	/* The script reaches the caller in this encoding. */
-	put_setting(result, "client_encoding", pg_get_client_encoding_name());
+	add_setting(script, "client_encoding", pg_get_client_encoding_name());
 	for (const FixedSetting *setting = reading_settings; setting->name; setting++)
-		put_setting(result, setting->name, setting->value);
-	if (guard->replica_table != NULL)
-		put_setting(result, "session_replication_role", "replica");
-	put_lines(result, guard->before);
+		add_setting(script, setting->name, setting->value);
+	if (script->guard->replica_table != NULL)
+		add_setting(script, "session_replication_role", "replica");
+	script->lines = list_concat(script->lines, script->guard->before);
+}
+
+static void
+add_closing(Script *script)
+{
+	int			settings_level = push_reading_settings();
+	ListCell   *cell;
+
+	foreach(cell, undo_guard_checks(script->guard))
+		add_check(script, lfirst(cell));
+	AtEOXact_GUC(true, settings_level);
+
+	script->lines = list_concat(script->lines, script->guard->after);
+	add_line(script, "COMMIT;");
+}
+
+/* Also called by the executor, if the query ends before the script does. */
+static void
+close_undo(Datum argument)
+{
+	Script	   *script = (Script *) DatumGetPointer(argument);
+
+	undo_close(script->undo);
+	script->undo = NULL;
+}
+
+/* NULL at the end.  May leave another memory context current. */
+static const char *
+next_line(Script *script, ExprContext *context)
+{
+	const char *line;
+
+	if (script->lines == NIL && script->undo != NULL)
+	{
+		const ChangeRow *change;
+		const Statement *statement = undo_next(script->undo, &change);
+
+		if (statement != NULL)
+			return statement_line(statement, change);
+
+		add_closing(script);
+		UnregisterExprContextCallback(context, close_undo, PointerGetDatum(script));
+		close_undo(PointerGetDatum(script));
+	}
+	if (script->lines == NIL)
+		return NULL;
+
+	line = strVal(linitial(script->lines));
+	script->lines = list_delete_first(script->lines);
+	return line;
 }
 
 Datum
 slotctl_undo(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Undo	   *undo;
-	UndoGuard  *guard;
-	Statement  *statement;
-	const ChangeRow *change;
-	ListCell   *cell;
+	MemoryContext caller = CurrentMemoryContext;
+	FuncCallContext *call;
+	const char *line;
 
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	undo = undo_open(fcinfo, AccessShareLock);
-	guard = undo_guard_create(undo_tables(undo));
+	if (SRF_IS_FIRSTCALL())
+	{
+		Script	   *script;
 
-	put_opening(result, guard);
-	while ((statement = undo_next(undo, &change)) != NULL)
-		put_statement(result, statement, change);
-	foreach(cell, undo_guard_checks(guard))
-		put_check(result, lfirst(cell));
-	put_lines(result, guard->after);
-	put_line(result, "COMMIT;");
+		call = SRF_FIRSTCALL_INIT();
+		MemoryContextSwitchTo(call->multi_call_memory_ctx);
+		call->user_fctx = script = palloc0(sizeof(Script));
+		script->undo = undo_open(fcinfo, AccessShareLock);
+		RegisterExprContextCallback(result->econtext, close_undo, PointerGetDatum(script));
+		add_opening(script);
+	}
 
-	undo_close(undo);
-	return (Datum) 0;
+	call = SRF_PERCALL_SETUP();
+	line = next_line(call->user_fctx, result->econtext);
+	MemoryContextSwitchTo(caller);
+	if (line == NULL)
+		SRF_RETURN_DONE(call);
+	SRF_RETURN_NEXT(call, CStringGetTextDatum(line));
 }

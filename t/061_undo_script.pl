@@ -66,4 +66,22 @@ is(sql($node, $state), $before, 'and restores every table');
 is(sql($node, "SELECT tgenabled FROM pg_trigger WHERE tgname = 'audit'"),
 	'A', 'leaving the trigger as it was');
 
+# Lines are made as they are fetched, from changes that wait in a file.
+sql($node, 'CREATE TABLE many (id int PRIMARY KEY)');
+$start = mark($node);
+sql($node, 'INSERT INTO many SELECT generate_series(1, 3000)');
+my $undo = "slotctl.undo('$start', tables => '{many}')";
+my $files = 'SELECT count(*) FROM pg_ls_tmpdir()';
+my ($output, $messages) = attempt(
+	$node, "SET work_mem = 64; BEGIN; DECLARE c CURSOR FOR SELECT $undo;
+	MOVE 100 c; $files; SHOW search_path; CLOSE c; $files; COMMIT");
+is( "$output$messages",
+	qq{1\n"\$user", public\n0},
+	'a script that is read in part leaves no file or setting behind');
+is( sql($node,
+		"SELECT (SELECT $undo LIMIT g OFFSET g - 1) FROM (VALUES (1), (1)) v(g)"
+	),
+	"BEGIN;\nBEGIN;",
+	'and starts afresh when it is read again');
+
 done_testing();

@@ -75,7 +75,7 @@ sub read_and_undo
 			seconds_of(
 				$runs,
 				$server,
-				"SELECT count(*) FROM slotctl.undo($range) line WHERE line LIKE 'INSERT%'",
+				"SELECT count(*) FROM (SELECT slotctl.undo($range) line) script WHERE line LIKE 'INSERT%'",
 				$rows)
 		]);
 }

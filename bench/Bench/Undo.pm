@@ -23,7 +23,7 @@ sub timed_script
 	return timed(
 		$window->server,
 		"SELECT count(*), sum(hashtext(split_part(split_part(line, '$schema.', 2), ';', 1)))
-		 FROM slotctl.undo('$start', '$end') line");
+		 FROM (SELECT slotctl.undo('$start', '$end') line) script");
 }
 
 my @seconds;
