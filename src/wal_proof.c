@@ -161,6 +161,7 @@ collect(Proof *proof, XLogRecPtr from, XLogRecPtr to, XLogRecPtr files_until)
 {
 	XLogReaderState *reader = wal_open(from, to);
 
+	wal_skim(reader, SKIM_INDEXES);
 	wal_report_progress(reader, "looking for catalog changes");
 	while (wal_next(reader))
 	{
@@ -324,6 +325,7 @@ judge(Proof *proof, XLogRecPtr from, XLogRecPtr position, XLogRecPtr to, bool op
 	HASH_SEQ_STATUS scan;
 	SuspectWriter *writer;
 
+	wal_skim(reader, SKIM_INDEXES);
 	wal_report_progress(reader, "checking changes against the catalogs");
 	while (wal_next(reader))
 	{
