@@ -37,7 +37,7 @@
 
 /* Batches start small, so that the first rows come at once, and then double. */
 #define FIRST_BATCH_SIZE 1024
-#define FULL_BATCH_SIZE (64 * 1024)
+#define FULL_BATCH_SIZE (256 * 1024)
 
 /* The caller hears from us at least once for this much WAL. */
 #define REPORT_DISTANCE (256 * 1024)
