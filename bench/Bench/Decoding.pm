@@ -193,7 +193,9 @@ sub two_decoders
 		same(map { server->query('SET ' . decoders($_) . "; $digest") } 1, 2);
 		report_speedup(
 			"$name, two decoders : one",
-			race($runs, map { reader(decoders($_), $source, @wanted) } 2, 1),
+			race(
+				3 * $runs, map { reader(decoders($_), $source, @wanted) } 2,
+				1),
 			1.4);
 	}
 	return;

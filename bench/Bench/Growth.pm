@@ -80,12 +80,21 @@ sub read_and_undo
 		]);
 }
 
+# By default only the larger transaction spills, which costs the server system
+# calls for each row.  With little memory both do, and that step is left out.
 sub transaction
 {
 	my ($server, $rows) = @_;
 	my ($start) = Bench::Undo::delete_all($server, "rows_$rows", $rows);
+	my @by_default = read_and_undo($server, $start, $rows);
 
-	return read_and_undo($server, $start, $rows);
+	$server->query("SET logical_decoding_work_mem = '1MB'");
+
+	my @spilled = read_and_undo($server, $start, $rows);
+
+	$server->query('RESET logical_decoding_work_mem');
+	$_->[0] .= ', spilled' for @spilled;
+	return (@by_default, @spilled);
 }
 
 # Each table is made, filled and emptied within the range.
