@@ -298,9 +298,11 @@ has_valid_checksum(const XLogRecord *record)
 
 /*
  * Passes over what a skimming reader may, as far as the page of its current
- * record goes.  Whatever is in doubt is left for the server's code to judge.
+ * record goes.  Whatever is in doubt is left for the server's code to judge,
+ * but for the next record's link back: that has to be to the LSN returned,
+ * unless it is invalid.
  */
-static void
+static XLogRecPtr
 skim_page(XLogReaderState *reader, WalSource *source)
 {
 	XLogRecPtr	previous = reader->ReadRecPtr;
@@ -310,7 +312,7 @@ skim_page(XLogReaderState *reader, WalSource *source)
 	const char *bytes;
 
 	if (XLogRecPtrIsInvalid(previous) || next == page || next >= end)
-		return;
+		return InvalidXLogRecPtr;
 
 	bytes = get_page(source, page);
 	while (next + SizeOfXLogRecord < end)
@@ -326,6 +328,7 @@ skim_page(XLogReaderState *reader, WalSource *source)
 	}
 	if (next != reader->EndRecPtr)
 		XLogBeginRead(reader, next);
+	return previous;
 }
 
 /* Makes the record that starts exactly there the next one. */
@@ -338,6 +341,17 @@ wal_seek(XLogReaderState *reader, XLogRecPtr record_start)
 	XLogBeginRead(reader, record_start);
 }
 
+static void
+report_bad_record(XLogRecPtr lsn, const char *problem)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("could not read the WAL record at %X/%X", LSN_FORMAT_ARGS(lsn)),
+			problem ? errdetail_internal("%s", problem) : 0,
+			errhint("Restore segment %s from the archive, or choose a later position.",
+					wal_segment_name(lsn)));
+}
+
 /* Moves to the next record; false at the end. */
 bool
 wal_next(XLogReaderState *reader)
@@ -346,6 +360,7 @@ wal_next(XLogReaderState *reader)
 
 	do
 	{
+		XLogRecPtr	previous = InvalidXLogRecPtr;
 		XLogRecPtr	next;
 		MemoryContext caller;
 		XLogRecord *record;
@@ -353,7 +368,7 @@ wal_next(XLogReaderState *reader)
 
 		CHECK_FOR_INTERRUPTS();
 		if (source->skim != SKIM_NOTHING)
-			skim_page(reader, source);
+			previous = skim_page(reader, source);
 		next = reader->EndRecPtr;
 		if (next >= source->to)
 			return false;
@@ -367,12 +382,10 @@ wal_next(XLogReaderState *reader)
 		if (record == NULL && source->hit_limit)
 			return false;
 		if (record == NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("could not read the WAL record at %X/%X", LSN_FORMAT_ARGS(next)),
-					problem ? errdetail_internal("%s", problem) : 0,
-					errhint("Restore segment %s from the archive, or choose a later position.",
-							wal_segment_name(next)));
+			report_bad_record(next, problem);
+		if (!XLogRecPtrIsInvalid(previous) && record->xl_prev != previous)
+			report_bad_record(next, psprintf("It does not link back to the record at %X/%X.",
+											 LSN_FORMAT_ARGS(previous)));
 	} while (reader->ReadRecPtr < source->from);
 
 	source->seen[XLogRecGetXid(reader) % SEEN_XIDS] = XLogRecGetXid(reader);
