@@ -46,7 +46,11 @@ is( $session->query(
 	),
 	$rows,
 	'the script has every change');
-cmp_ok(kilobytes($session->pid), '<', $little, 'and took little memory');
+$session->query(
+	"BEGIN; DECLARE c CURSOR FOR SELECT slotctl.undo('$start'); MOVE 18000 IN c"
+);
+cmp_ok(kilobytes($session->pid), '<', $little, 'and takes little memory');
+$session->query('COMMIT');
 
 # Hold flashback() up at the row that it comes to last.
 my $blocker = session($node);

@@ -84,4 +84,35 @@ is( sql($node,
 	"BEGIN;\nBEGIN;",
 	'and starts afresh when it is read again');
 
+my $script = sql($node, "SELECT $undo");
+is( sql($node,
+		"SET work_mem = 64; BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT $undo;
+		SAVEPOINT s; FETCH 100 c; ROLLBACK TO s; FETCH 100 c; COMMIT; FETCH ALL c"
+	),
+	$script,
+	'a cursor over it outlasts a savepoint and its transaction');
+
+# The oldest change is the last to be written, and is refused only then.
+sql($node,
+	"CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods (m mood PRIMARY KEY)"
+);
+$start = mark($node);
+sql($node,
+	"INSERT INTO moods VALUES ('sad'); DELETE FROM many;
+	 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
+($output, $messages) = attempt(
+	$node, "SET work_mem = 64;
+	DO \$\$ DECLARE line text; n int = 0; BEGIN
+		FOR line IN SELECT slotctl.undo('$start') LOOP
+			ASSERT line <> 'COMMIT;';
+			n = n + 1;
+		END LOOP;
+	EXCEPTION WHEN object_not_in_prerequisite_state THEN
+		RAISE 'refused after lines: %, files: %', n > 0, ($files);
+	END \$\$");
+like(
+	$messages,
+	qr/refused after lines: t, files: 0/,
+	'a script that fails part way has no COMMIT, and leaves no file');
+
 done_testing();
