@@ -21,9 +21,9 @@
 #include "statement_pack.h"
 #include "table_cache.h"
 #include "table_ddl.h"
-#include "wal.h"
+#include "wal_record.h"
 
-extern PGDLLEXPORT void slotctl_produce_changes(StringInfo arguments);
+PGDLLEXPORT void slotctl_produce_changes(StringInfo arguments);
 
 /* A row that is being written. */
 typedef struct RowWriter

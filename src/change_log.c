@@ -12,7 +12,7 @@
 #include "change_scan.h"
 #include "compat.h"
 #include "reach.h"
-#include "wal.h"
+#include "wal_extent.h"
 #include "window.h"
 
 PG_FUNCTION_INFO_V1(slotctl_change_log_handler);

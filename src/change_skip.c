@@ -30,7 +30,7 @@
 #include "compat.h"
 #include "hash_table.h"
 #include "table_version.h"
-#include "wal.h"
+#include "wal_record.h"
 
 /* Looking a file up costs as much as decoding about this many records. */
 #define RECORDS_PER_LOOKUP 32

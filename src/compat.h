@@ -93,14 +93,13 @@ on_shmem_request(void (*request) (void), void (**previous) (void))
 }
 
 #if PG_VERSION_NUM < 150000
-#define MAT_SRF_USE_EXPECTED_DESC 0x01
-
 static inline void
 InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	MemoryContext caller;
 
+	Assert(flags == 0);
 	if (result == NULL || !IsA(result, ReturnSetInfo) ||
 		(result->allowedModes & SFRM_Materialize) == 0)
 		ereport(ERROR,
@@ -108,9 +107,7 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
 				errmsg("cannot return a set of rows in this context"));
 
 	caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
-	if (flags & MAT_SRF_USE_EXPECTED_DESC)
-		result->setDesc = CreateTupleDescCopy(result->expectedDesc);
-	else if (get_call_result_type(fcinfo, NULL, &result->setDesc) != TYPEFUNC_COMPOSITE)
+	if (get_call_result_type(fcinfo, NULL, &result->setDesc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "function does not return rows");
 	result->setResult =
 		tuplestore_begin_heap((result->allowedModes & SFRM_Materialize_Random) != 0,

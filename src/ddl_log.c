@@ -167,7 +167,7 @@ end_writer(DdlLog *log, TransactionId xid, TransactionId top, XLogReaderState *r
 	(void) hash_search(log->writers, &xid, HASH_REMOVE, NULL);
 }
 
-/* Takes every record, in WAL order. */
+/* Takes the records in WAL order; those of indexes may be left out. */
 void
 ddl_log_add(DdlLog *log, XLogReaderState *record)
 {

@@ -11,7 +11,7 @@
 
 #include "compat.h"
 #include "heap_record.h"
-#include "wal.h"
+#include "wal_record.h"
 
 /* The part of a record that has not been read yet. */
 typedef struct Unread

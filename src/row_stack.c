@@ -14,7 +14,6 @@
 
 #include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "utils/wait_event.h"
 
 #include "row_stack.h"
 #include "temp_file.h"
@@ -29,6 +28,7 @@ struct RowStack
 	off_t		file_size;
 };
 
+/* An empty stack, in the current memory context. */
 RowStack *
 row_stack_create(void)
 {

@@ -26,7 +26,7 @@
 #include "compat.h"
 #include "hash_table.h"
 #include "table_ddl.h"
-#include "wal.h"
+#include "wal_record.h"
 
 /* A user who forges such a message gains nothing: it names only suspects. */
 #define SUSPECTS_PREFIX "pg_slotctl suspects"

@@ -270,8 +270,9 @@ watch_decoder(XLogReaderState *record, void *arg)
 	Trail	   *trail = arg;
 	bool		in_step = !XLogRecPtrIsInvalid(trail->watched) && trail->last >= trail->watched;
 
-	/* Between two of its records, the decoder passes over none that matter. */
 	trail->watched = record->ReadRecPtr;
+
+	/* Between two of its records, the decoder passes over none that matter. */
 	if (!in_step)
 		trail_advance(trail, record->ReadRecPtr);
 	else if (trail->last < record->ReadRecPtr)

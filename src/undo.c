@@ -24,7 +24,7 @@
 #include "statement_pack.h"
 #include "table_ddl.h"
 #include "undo.h"
-#include "wal.h"
+#include "wal_extent.h"
 
 /* How many obstacles a refusal names. */
 #define MAX_NAMED 10
