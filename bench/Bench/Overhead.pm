@@ -1,8 +1,8 @@
 # What history and carrying a slot cost a busy server.
 #
 # A machine's speed drifts by more than the cost that is sought.  So two servers
-# run at the same time, each with its pgbench on a CPU of its own, and only the
-# ratio within a round counts.  They swap roles and CPUs from round to round.
+# are up together, and their pgbenches take turns many times a second.  Only the
+# ratio within a round counts, and the servers swap roles after each.
 package Bench::Overhead;
 
 use strict;
@@ -12,12 +12,12 @@ use Bench::Measure;
 use Bench::Server qw(output_of slurp);
 use Carp          qw(croak);
 use List::Util    qw(sum0);
+use POSIX         qw(WNOHANG);
 use Time::HiRes   qw(sleep);
 
-my $rounds = 4 * scaled(5);
-
-# Long enough for a mark, however slow the machine.
-my $seconds = 11;
+my $rounds = 2 * scaled(8);
+my $turns = 200;
+my $seconds_per_turn = 0.03;
 
 # The CPU seconds of the launcher and of the workers, which all exit.  Nothing
 # else does while pgbench runs.
@@ -57,16 +57,6 @@ sub extension_wal
 	return (sum0(@bytes{ keys %is_ours }), sum0(values %bytes));
 }
 
-# The numbers of two CPUs that we may run on.
-sub two_cpus
-{
-	my ($list) = slurp('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m;
-	my @cpus = map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } split /,/, $list;
-
-	croak 'the row "pgbench" needs two CPUs' if @cpus < 2;
-	return @cpus[ 0, -1 ];
-}
-
 sub drop_extension
 {
 	my ($server) = @_;
@@ -75,71 +65,105 @@ sub drop_extension
 		'SELECT slotctl.disable_history(); DROP EXTENSION pg_slotctl');
 }
 
-# Restarts a server on a CPU, with or without the library, and with fresh tables.
-# The user's slot that standbys would carry is there in both cases.
+# Restarts a server with or without the library, and with fresh tables.  The
+# user's slot that standbys would carry is there in both cases.
 sub prepare
 {
-	my ($server, $cpu, $library) = @_;
-	my @pinned = ('taskset', '-c', $cpu);
+	my ($server, $library) = @_;
 
 	$server->configure("shared_preload_libraries = '$library'");
 	$server->stop('fast');
-	$server->start(@pinned);
+	$server->start;
 	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $server->connstr);
 	$server->query(
 		"SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
 	$server->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()')
 	  if $library;
 	$server->query('CHECKPOINT');
-	return [
-		@pinned, qw(pgbench -n -M prepared -c 2 -T),
-		$seconds, $server->connstr
-	];
+	return;
 }
 
-sub start_pgbench
+sub transactions
 {
-	my ($command) = @_;
-
-	open my $pgbench, '-|', @$command or croak "could not run pgbench: $!";
-	return $pgbench;
+	return shift->query('SELECT count(*) FROM pgbench_history');
 }
 
-sub finish_pgbench
+# The pgbenches that have been started, by process ID.
+my %clients;
+
+END { kill 'KILL', keys %clients }
+
+# Starts pgbench, and suspends it once it is at work.  Returns its process ID.
+sub start_client
 {
-	my ($pgbench) = @_;
-	my ($tps) = map { /^tps = ([\d.]+)/ } <$pgbench>;
+	my ($server) = @_;
+	my $pid = open my $output, '-|', qw(pgbench -n -M prepared -c 2 -T 3600),
+	  $server->connstr
+	  or croak "could not run pgbench: $!";
 
-	close $pgbench or croak 'pgbench failed';
-	return $tps;
+	$clients{$pid} = $output;
+	while (transactions($server) < 100)
+	{
+		croak 'pgbench failed' if waitpid $pid, WNOHANG;
+		sleep $seconds_per_turn;
+	}
+	kill 'STOP', $pid;
+	return $pid;
 }
 
-# The first server has the extension, and the first CPU.
+sub stop_client
+{
+	my ($pid) = @_;
+
+	croak 'pgbench failed' if waitpid $pid, WNOHANG;
+	kill 'KILL', $pid;
+	close delete $clients{$pid};
+	return;
+}
+
+# Lets a pgbench work for a moment, and returns the seconds.
+sub turn
+{
+	my ($pid) = @_;
+
+	return timed(
+		sub {
+			kill 'CONT', $pid;
+			sleep $seconds_per_turn;
+			kill 'STOP', $pid;
+		})->{seconds};
+}
+
+# The first server has the extension.
 sub round
 {
-	my ($ours, $peer, @cpus) = @_;
-	my @commands =
-	  (prepare($ours, $cpus[0], 'pg_slotctl'), prepare($peer, $cpus[1], ''));
-	my $start = $ours->now;
-	my %round;
+	my @servers = @_;
+	my $ours = $servers[0];
+	my (@seconds, %round);
+
+	prepare($ours, 'pg_slotctl');
+	prepare($servers[1], '');
 
 	# The kernel is not to write all this out during a measurement.
 	system 'sync', '-f', $ours->data;
 
-	my @running = map { start_pgbench($_) } @commands;
+	my @pids = map { start_client($_) } @servers;
+	my @before = map { transactions($_) } @servers;
+	my $start = $ours->now;
 
-	sleep 0.5;
 	$round{cpu} = -extension_cpu($ours);
-	sleep $seconds - 1;
+	$seconds[ $_ % 2 ] += turn($pids[ $_ % 2 ]) for 1 .. 2 * $turns;
 	$round{cpu} += extension_cpu($ours);
-	@round{qw(ours peer)} = map { finish_pgbench($_) } @running;
+	$round{seconds} = $seconds[0];
+	@round{qw(ours peer)} =
+	  map { (transactions($servers[$_]) - $before[$_]) / $seconds[$_] } 0, 1;
+	stop_client($_) for @pids;
 
 	same($ours->query('SELECT state FROM slotctl.history'), 'ready');
-	@round{qw(our_wal all_wal)} =
-	  extension_wal($ours, $start,
+	@round{qw(our_wal all_wal)} = extension_wal($ours, $start,
 		$ours->query('SELECT pg_current_wal_flush_lsn()'));
 	drop_extension($ours);
-	$_->query("SELECT pg_drop_replication_slot('s')") for $ours, $peer;
+	$_->query("SELECT pg_drop_replication_slot('s')") for @servers;
 	return \%round;
 }
 
@@ -158,15 +182,13 @@ sub estimate
 sub pgbench
 {
 	my @servers = map { Bench::Server->new("pgbench_$_") } 1, 2;
-	my @cpus = two_cpus();
 	my (@results, %mean);
 
 	drop_extension($_) for @servers;
-	for my $round (1 .. $rounds)
+	for (1 .. $rounds)
 	{
-		push @results, round(@servers, @cpus);
-		@cpus = reverse @cpus;
-		@servers = reverse @servers if $round % 2 == 0;
+		push @results, round(@servers);
+		@servers = reverse @servers;
 	}
 	$_->remove for @servers;
 
@@ -186,11 +208,11 @@ sub pgbench
 		met => $ratio >= 0.99);
 	report(
 		work => 'its launcher and workers, CPU time',
-		ours => sprintf('%.1f ms/s', 1000 * $mean{cpu} / ($seconds - 1)));
+		ours => sprintf('%.1f ms/s', 1000 * $mean{cpu} / $mean{seconds}));
 	report(
 		work => 'their WAL : all WAL',
-		ours => sprintf('%.0f B/s', $mean{our_wal} / $seconds),
-		peer => sprintf('%.0f B/s', $mean{all_wal} / $seconds),
+		ours => sprintf('%.0f B/s', $mean{our_wal} / $mean{seconds}),
+		peer => sprintf('%.0f B/s', $mean{all_wal} / $mean{seconds}),
 		ratio => sprintf('%.4f', $mean{our_wal} / $mean{all_wal}));
 	return;
 }

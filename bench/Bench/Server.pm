@@ -82,13 +82,11 @@ sub configure
 	return;
 }
 
-# Any arguments are a command to run the server under, such as taskset.
 sub start
 {
-	my ($self, @wrapper) = @_;
+	my ($self) = @_;
 
-	output_of(@wrapper, qw(pg_ctl -w -D),
-		$self->{data}, '-l', $self->{log}, 'start');
+	output_of(qw(pg_ctl -w -D), $self->{data}, '-l', $self->{log}, 'start');
 	$self->{main} = $self->session;
 	return;
 }
