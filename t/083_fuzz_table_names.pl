@@ -27,6 +27,9 @@ my @valid = (@tables, 'public.t', ' postgres . s . T ', 'x' x 70);
 my (%outcomes, @wrong);
 for my $name (@valid, map { mutate(pick(@valid)) } 1 .. rounds(150))
 {
+	# To to_regclass(), these are OIDs and not names.
+	next if $name =~ /\A(?:\d+|-)\z/;
+
 	my $input = literal($name);
 	my ($expected) = $session->attempt("SELECT to_regclass($input)::oid");
 	my ($got, $messages) = $session->attempt(

@@ -12,18 +12,22 @@ use PostgreSQL::Test::Utils;
 
 my $end_of_output = '-- end of output --';
 
+# Made before a test seeds rand(): temporary names draw on it, and draw again if
+# another test with the same seed has taken them.
+my $directory = File::Temp->newdir;
+my $sessions = 0;
+
 # Connects to the node.  Options: db, user.
 sub new
 {
 	my ($class, $node, %opt) = @_;
-	my $self = bless {
-		script => File::Temp->new,
-		messages => File::Temp->new
-	}, $class;
+	my $name = "$directory/" . ++$sessions;
+	my $self = bless { script => "$name.sql", messages => "$name.out" },
+	  $class;
 	my $connstr = $node->connstr($opt{db} // 'postgres');
 
 	$connstr .= " user=$opt{user}" if $opt{user};
-	open my $messages, '>>', "$self->{messages}" or croak $!;
+	open my $messages, '>>', $self->{messages} or croak $!;
 	$self->{psql} = open3(
 		$self->{in}, $self->{out},
 		'>&' . fileno $messages,
@@ -41,8 +45,8 @@ sub start
 {
 	my ($self, $sql) = @_;
 
-	truncate "$self->{$_}", 0 for qw(script messages);
-	append_to_file("$self->{script}", $sql);
+	truncate $self->{$_}, 0 for qw(script messages);
+	append_to_file($self->{script}, $sql);
 	print { $self->{in} } "\\i '$self->{script}'\n\\echo '$end_of_output'\n";
 	return;
 }
@@ -56,7 +60,7 @@ sub finish
 
 	local $SIG{ALRM} = sub {
 		kill 'TERM', $self->{psql};
-		croak 'timed out running: ' . slurp_file("$self->{script}");
+		croak 'timed out running: ' . slurp_file($self->{script});
 	};
 	alarm $PostgreSQL::Test::Utils::timeout_default;
 	while (defined(my $line = readline $self->{out}))
@@ -66,7 +70,7 @@ sub finish
 	}
 	alarm 0;
 	chomp $output;
-	return ($output, slurp_file("$self->{messages}"));
+	return ($output, slurp_file($self->{messages}));
 }
 
 # Runs statements, going on after an error; returns what finish() does.

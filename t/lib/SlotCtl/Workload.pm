@@ -126,10 +126,12 @@ sub _write
 	my $is_ddl = rand() < 0.3 && !$writer->{undid_ddl};
 	my ($kind, $sql) = $is_ddl ? $self->_ddl : $self->_dml;
 
+	# DDL is undone only if it is a transaction's sole DDL: see docs/testing.md.
+	my $may_undo = not($is_ddl and $writer->{ddls}++);
+
 	$session->query('SAVEPOINT s');
-	if (not $self->_try($session, $kind, $sql) or rand() < 0.1)
+	if (not $self->_try($session, $kind, $sql) or $may_undo and rand() < 0.1)
 	{
-		# The server cannot decode DDL that reuses the place of an undone catalog row.
 		$writer->{undid_ddl} ||= $is_ddl;
 		$self->_try($session, 'rollback to savepoint', 'ROLLBACK TO s');
 	}
@@ -142,7 +144,7 @@ sub _end
 	my $session = $writer->{session};
 	my $dice = rand;
 
-	$writer->{open} = $writer->{undid_ddl} = 0;
+	@{$writer}{qw(open ddls undid_ddl)} = (0, 0, 0);
 	return $self->_try($session, rollback => 'ROLLBACK') if $dice < 0.1;
 	return $self->_try($session, commit => 'COMMIT')
 	  if $dice > 0.25

@@ -203,8 +203,10 @@ sub _write
 	my ($op, $sql) = $is_ddl ? $self->_ddl($table) : $self->_dml($table);
 	my $output = _try($session, "SAVEPOINT s; $sql");
 
-	# The server cannot decode DDL that reuses the place of an undone catalog row.
-	if (not defined $output or rand() < 0.1)
+	# DDL is undone only if it is a transaction's sole DDL: see docs/testing.md.
+	my $may_undo = not($is_ddl and $writer->{open}{ddls}++);
+
+	if (not defined $output or $may_undo and rand() < 0.1)
 	{
 		$writer->{open}{undid_ddl} ||= $is_ddl;
 		return _try($session, 'ROLLBACK TO s');
