@@ -14,6 +14,12 @@
  * point its snapshot is too new, since it takes older transactions that still
  * run for ended; nothing is decoded or written with it.  At the restart point
  * they have ended, and the snapshot is exact.
+ *
+ * A snapshot file also lists the running transactions that have changed the
+ * catalogs.  From 16 on, a reader that starts from a file leaves that list out
+ * of the files that it writes, and whoever starts from one of those loses the
+ * DDL.  An ordinary slot is safe because its first pass has left all the files
+ * up to the end of such transactions, and no file is replaced.  We do the same.
  */
 #include "postgres.h"
 
@@ -142,6 +148,45 @@ builder_observe(LogicalDecodingContext *context)
 		process_without_output(context);
 }
 
+/* Has a transaction that runs at the current record changed the catalogs? */
+static bool
+ddl_is_running(LogicalDecodingContext *context)
+{
+	const xl_running_xacts *running = wal_running_xacts(context->reader);
+
+	for (int i = 0; running != NULL && i < running->xcnt; i++)
+	{
+		if (ReorderBufferXidHasCatalogChanges(context->reorder, running->xids[i]))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * From the restart point, writes a file wherever a reader would, until the
+ * transactions that ran at that point have ended.
+ */
+static void
+write_later_snapshots(LogicalDecodingContext *context)
+{
+	XLogReaderState *reader = context->reader;
+	TransactionId xmax = wal_running_xacts(reader)->nextXid;
+
+	wal_skim(reader, SKIM_DATA);
+	while (wal_next(reader))
+	{
+		const xl_running_xacts *running = wal_running_xacts(reader);
+
+		if (running != NULL && TransactionIdFollowsOrEquals(running->oldestRunningXid, xmax))
+			break;
+		if (running != NULL || wal_is_xlog(reader, XLOG_CHECKPOINT_SHUTDOWN) ||
+			wal_is_xlog(reader, XLOG_END_OF_RECOVERY))
+			SnapBuildSerializationPoint(context->snapshot_builder, reader->ReadRecPtr);
+		else
+			builder_observe(context);
+	}
+}
+
 /*
  * Leaves the snapshot file from which any reader of the acquired slot becomes
  * consistent at the plan's restart point.  A quiet point needs none.
@@ -154,8 +199,10 @@ builder_write_snapshot(const RestartPlan *plan)
 
 	if (plan->snapshot == SNAPSHOT_BUILT)
 	{
-		context = builder_begin(plan, position, plan->restart_lsn, true, NIL, NULL);
+		context = builder_begin(plan, position, wal_now(), true, NIL, NULL);
 		SnapBuildSerializationPoint(context->snapshot_builder, plan->restart_lsn);
+		if (ddl_is_running(context))
+			write_later_snapshots(context);
 		FreeDecodingContext(context);
 	}
 	if (plan->snapshot != SNAPSHOT_QUIET && !snapshot_file_exists(plan->restart_lsn))

@@ -160,6 +160,8 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 	XLogRecPtr	to = lsn_min(position + 1, wal_now());
 	MarkChain	chain = {0};
 	bool		complete = false;
+	bool		can_borrow = false;
+	Mark		unread = {0};	/* the earliest mark with no snapshot file */
 
 	while (!complete && to > oldest)
 	{
@@ -173,13 +175,27 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 		wal_close(reader);
 
 		for (int i = list_length(marks) - 1; i >= 0 && !complete; i--)
-			complete = plan_extend(&chain, list_nth(marks, i), plan);
+		{
+			const Mark *next = list_nth(marks, i);
+			bool		lacks_restart = chain.length < CHAIN_LENGTH - 1;
+
+			complete = plan_extend(&chain, next, plan);
+			if (!lacks_restart)
+				continue;
+			if (!snapshot_file_exists(next->lsn))
+				unread = *next;
+			else if (chain.length == CHAIN_LENGTH - 1)
+				can_borrow = XLogRecPtrIsInvalid(unread.lsn) || mark_precedes(next, &unread);
+		}
 		list_free_deep(marks);
 		to = from;
 	}
 
-	/* A slot that has read past the restart mark has left the snapshot there. */
-	if (complete || chain.length < CHAIN_LENGTH - 1 || !snapshot_file_exists(plan->restart_lsn))
+	/*
+	 * A slot that has read past the restart mark has left the snapshot there.
+	 * For the later files that are needed too, see builder.c.
+	 */
+	if (complete || !can_borrow)
 		return complete;
 	plan->snapshot = SNAPSHOT_BORROWED;
 	return true;
