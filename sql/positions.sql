@@ -58,6 +58,10 @@ SELECT ids(format('decode(%L, %L)', :'b', :'a')) AS lsns_reversed,
        ids(format('decode(%L, %L)', :'b_time', :'a_time')) AS times_reversed,
        ids(format('decode(%L, ''nonsense'')', :'a')) AS malformed_end;
 
+-- A time resolves to the next commit, but is not after an LSN on the way there.
+SELECT ids(format('decode(%L, %L)', :'b_time', :'b')) AS no_commit_between,
+       ids(format('decode(%L, %L)', :'b_time', :'a')) AS commit_between;
+
 -- Now includes what has just committed, though asynchronously.
 SET synchronous_commit = off;
 INSERT INTO t VALUES (4);

@@ -119,6 +119,16 @@ position_start_arg(FunctionCallInfo fcinfo, int argno)
 	return position_start(get_argument(fcinfo, argno));
 }
 
+/* A time stands for the next commit, but also for any LSN since the last one. */
+static bool
+is_before(XLogRecPtr lsn, PositionArg start)
+{
+	TimestampTz next_commit;
+
+	return !start.is_time || !wal_is_present(lsn) ||
+		(position_to_time(lsn, &next_commit) && next_commit < start.time);
+}
+
 /* Resolves start_at, and end_at in the argument after it. */
 void
 position_range_args(FunctionCallInfo fcinfo, int argno, XLogRecPtr *start, XLogRecPtr *end)
@@ -137,7 +147,7 @@ position_range_args(FunctionCallInfo fcinfo, int argno, XLogRecPtr *start, XLogR
 	reversed = last.is_time && (last.time == DT_NOBEGIN || (first.is_time && last.time < first.time));
 	if (last.is_time && !reversed)
 		last.lsn = last.time > GetCurrentTimestamp() ? PG_UINT64_MAX : time_to_position(last.time);
-	if (reversed || (last.lsn < *start && last.lsn < wal_now()))
+	if (reversed || (last.lsn < *start && last.lsn < wal_now() && is_before(last.lsn, first)))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("end_at is before start_at"),
