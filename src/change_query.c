@@ -85,6 +85,14 @@ change_query_has_name(const ChangeQuery *query, const char *schema, const char *
 		(query->table_names == NIL || string_list_has(query->table_names, table));
 }
 
+/* Does the query want rows of this table, as the catalogs show it now? */
+bool
+change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, const char *table)
+{
+	return (query->tables == NULL || table_choice_includes(query->tables, relid, NULL)) &&
+		change_query_has_name(query, schema, table);
+}
+
 /*
  * Start workers on a query.  Each row that the reader gives is a ChangeRow.
  * All row data leaves through here, so this is where rights are enforced.

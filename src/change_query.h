@@ -109,6 +109,8 @@ extern void change_query_set_xids(ChangeQuery *query, TransactionId *xids, int c
 extern int	change_query_find_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_name(const ChangeQuery *query, const char *schema, const char *table);
+extern bool change_query_has_table(const ChangeQuery *query, Oid relid,
+								   const char *schema, const char *table);
 extern RangeReader *change_query_open(const ChangeQuery *query);
 extern void change_query_unpack(ChangeQuery *query, StringInfo in);
 

@@ -120,11 +120,10 @@ look_up_file(RelFileLocator locator)
 	SetupHistoricSnapshot(SnapBuildGetOrBuildSnapshot(decoding->snapshot_builder), NULL);
 	StartTransactionCommand();
 
-	relid = RelidByRelfilenumber(locator_tablespace(locator), locator_number(locator));
-	if (!table_version_read(&table, relid, NULL))
+	relid = table_version_read_file(&table, locator_tablespace(locator), locator_number(locator));
+	if (!OidIsValid(relid))
 		kind = FILE_OTHER;
-	else if (change_query_has_name(query, NameStr(table.schema), NameStr(table.name)) &&
-			 (query->tables == NULL || table_choice_includes(query->tables, relid, NULL)))
+	else if (change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
 		kind = FILE_WANTED;
 
 	TeardownHistoricSnapshot(false);

@@ -15,28 +15,27 @@
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
 #include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "old_row.h"
 #include "old_toast.h"
-#include "trail.h"
 
 /* Begun by the first call in this worker. */
 static Trail *trail = NULL;
 
-static OldRowTableTest is_expected = NULL;
+static TrailForecast forecast = NULL;
 
 /*
- * Say which tables old_row_fetch() may be called for, so that work shared among
- * many of them leaves out the rest.  Until then, it may be any.
+ * Say, before the first old_row_fetch(), which tables it may be called for, so
+ * that work shared among many of them leaves out the rest.  A table's companion
+ * is its TOAST table.
  */
 void
-old_row_expect(OldRowTableTest test)
+old_row_expect(TrailForecast expected)
 {
-	is_expected = test;
+	forecast = expected;
 }
 
 /*
@@ -58,31 +57,6 @@ file_number(Oid relid)
 	number = ((Form_pg_class) GETSTRUCT(tuple))->relfilenode;
 	ReleaseSysCache(tuple);
 	return number;
-}
-
-/*
- * The TrailForecast: ordinary tables that are expected and log no whole old
- * rows, each with its TOAST table.
- */
-static bool
-may_be_asked_for(Oid tablespace, Oid number, Oid *companion)
-{
-	Oid			relid = RelidByRelfilenumber(tablespace, number);
-	Relation	relation;
-	bool		expected;
-
-	if (relid < FirstNormalObjectId || get_rel_relkind(relid) != RELKIND_RELATION)
-		return false;
-
-	/* No lock is needed, or wanted, for a relation as of the past. */
-	relation = RelationIdGetRelation(relid);
-	if (!RelationIsValid(relation))
-		return false;
-	expected = relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL &&
-		(is_expected == NULL || is_expected(relation));
-	*companion = file_number(relation->rd_rel->reltoastrelid);
-	RelationClose(relation);
-	return expected;
 }
 
 /* Whether a well-formed value of variable length lies within the room. */
@@ -253,7 +227,7 @@ static bool
 fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	if (trail == NULL)
-		trail = trail_begin(may_be_asked_for);
+		trail = trail_begin(forecast);
 
 	(void) trail_follow(trail, file_number(RelationGetRelid(relation)),
 						file_number(relation->rd_rel->reltoastrelid));

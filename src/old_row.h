@@ -8,6 +8,8 @@
 #include "access/xlogdefs.h"
 #include "utils/relcache.h"
 
+#include "trail.h"
+
 /*
  * The arrays belong to the caller and have one element for each attribute of
  * the relation.  No value points to TOAST storage, though it may be compressed.
@@ -20,10 +22,7 @@ typedef struct OldRow
 	const char *why_unknown;	/* the cause, or NULL if all are known */
 } OldRow;
 
-/* Tells, by the catalogs of the current change, if a table's rows are wanted. */
-typedef bool (*OldRowTableTest) (Relation relation);
-
-extern void old_row_expect(OldRowTableTest test);
+extern void old_row_expect(TrailForecast expected);
 extern void old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row);
 
 #endif							/* SLOTCTL_OLD_ROW_H */

@@ -18,6 +18,7 @@
 #include "hash_table.h"
 #include "old_row.h"
 #include "table_cache.h"
+#include "table_version.h"
 
 static const ChangeQuery *query;
 static pg_tz *zone;
@@ -63,14 +64,25 @@ is_wanted(Relation relation)
 	char		kind = relation->rd_rel->relkind;
 
 	/* A materialized view that is refreshed concurrently logs rows too. */
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+	return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
+		change_query_has_table(query, RelationGetRelid(relation),
+							   query->schema_names == NIL ? "" :
+							   get_namespace_name(RelationGetNamespace(relation)),
+							   RelationGetRelationName(relation));
+}
+
+/* The TrailForecast: wanted tables that log no whole old rows. */
+static bool
+may_need_old_rows(Oid tablespace, Oid file_number, Oid *toast_file)
+{
+	TableVersion table;
+	Oid			relid = table_version_read_file(&table, tablespace, file_number);
+
+	if (!OidIsValid(relid) || table.logs_old_row ||
+		!change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
 		return false;
-	if (query->tables != NULL &&
-		!table_choice_includes(query->tables, RelationGetRelid(relation), NULL))
-		return false;
-	return change_query_has_name(query, query->schema_names == NIL ? "" :
-								 get_namespace_name(RelationGetNamespace(relation)),
-								 RelationGetRelationName(relation));
+	*toast_file = table_version_toast_file(&table);
+	return true;
 }
 
 /* Once in a worker.  The query must last. */
@@ -82,7 +94,7 @@ table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
 	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
 										  ALLOCSET_DEFAULT_SIZES);
 	start_afresh();
-	old_row_expect(is_wanted);
+	old_row_expect(may_need_old_rows);
 
 	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);

@@ -3,7 +3,9 @@
  *	  A table's definition as a given snapshot shows it.
  *
  * The server's caches know one moment only.  Telling what a command did to a
- * table takes two, so this reads the catalogs themselves.
+ * table takes two, so this reads the catalogs themselves.  So must any question
+ * about a table that the transaction being decoded did not lock: the caches may
+ * hold a later version, and an earlier one must not be left in them.
  */
 #include "postgres.h"
 
@@ -18,6 +20,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
@@ -48,23 +51,36 @@ static const CatalogIndex indexes =
 static const CatalogIndex parents =
 {InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid};
 
-/* Copies of the catalog's rows for an OID. */
+/* Copies of the catalog's rows that match the keys of an index. */
 static List *
-catalog_rows(const CatalogIndex *where, Oid oid, Snapshot snapshot)
+scan_catalog(Oid relid, Oid index, int nkeys, ScanKey keys, Snapshot snapshot)
 {
-	Relation	catalog = table_open(where->catalog, AccessShareLock);
+	Relation	catalog = table_open(relid, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, index, true, snapshot, nkeys, keys);
 	List	   *rows = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
 	HeapTuple	tuple;
 
-	ScanKeyInit(&key, where->column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
-	scan = systable_beginscan(catalog, where->index, true, snapshot, 1, &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
 		rows = lappend(rows, heap_copytuple(tuple));
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return rows;
+}
+
+static void
+init_key(ScanKey key, AttrNumber column, Oid oid)
+{
+	ScanKeyInit(key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
+}
+
+/* Copies of the catalog's rows for an OID. */
+static List *
+catalog_rows(const CatalogIndex *where, Oid oid, Snapshot snapshot)
+{
+	ScanKeyData key;
+
+	init_key(&key, where->column, oid);
+	return scan_catalog(where->catalog, where->index, 1, &key, snapshot);
 }
 
 /* Leaves out statistics, rights, and flags that follow from other objects. */
@@ -114,6 +130,8 @@ table_version_read(TableVersion *version, Oid relid, Snapshot snapshot)
 
 	version->name = class->relname;
 	version->file_number = class->relfilenode;
+	version->toast_table = class->reltoastrelid;
+	version->logs_old_row = class->relreplident == REPLICA_IDENTITY_FULL;
 	version->is_logged = class->relpersistence == RELPERSISTENCE_PERMANENT;
 	version->properties = hash_properties(linitial(rows));
 
@@ -122,6 +140,42 @@ table_version_read(TableVersion *version, Oid relid, Snapshot snapshot)
 		elog(ERROR, "could not find the schema of table %u", relid);
 	version->schema = ((Form_pg_namespace) GETSTRUCT((HeapTuple) linitial(rows)))->nspname;
 	return true;
+}
+
+/*
+ * The same for the table that has a file, by the snapshot of the catalogs.
+ * Returns its OID, or an invalid one.
+ */
+Oid
+table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number)
+{
+	ScanKeyData keys[2];
+	ListCell   *cell;
+
+	init_key(&keys[0], Anum_pg_class_reltablespace,
+			 tablespace == MyDatabaseTableSpace ? InvalidOid : tablespace);
+	init_key(&keys[1], Anum_pg_class_relfilenode, file_number);
+
+	/* Temporary tables can have the same number. */
+	foreach(cell, scan_catalog(RelationRelationId, ClassTblspcRelfilenodeIndexId,
+							   lengthof(keys), keys, NULL))
+	{
+		Oid			relid = ((Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell)))->oid;
+
+		if (table_version_read(version, relid, NULL))
+			return relid;
+	}
+	return InvalidOid;
+}
+
+/* The number of its TOAST table's file, or an invalid one. */
+Oid
+table_version_toast_file(const TableVersion *version)
+{
+	List	   *rows = catalog_rows(&classes, version->toast_table, NULL);
+
+	return rows != NIL ? ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode :
+		InvalidOid;
 }
 
 /*
