@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 use Carp qw(croak);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use SlotCtl::Wal qw(lsn_number lsn_text);
+use SlotCtl::Wal qw(lsn_number lsn_text waldump);
 use Test::More;
 
 my $node = start_node('main');
@@ -22,14 +22,7 @@ my $decode = "SELECT data FROM slotctl.decode('$start', '$end')";
 # show that they end on the page where they start.
 sub neighbours
 {
-	my ($dump) = run_command(
-		[
-			'pg_waldump',
-			'--path' => $node->data_dir . '/pg_wal',
-			'--start' => $start,
-			'--end' => $end
-		]);
-	my @lines = split /\n/, $dump;
+	my @lines = waldump($node, $start, $end);
 
 	for my $first (0 .. $#lines - 3)
 	{

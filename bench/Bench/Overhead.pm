@@ -40,8 +40,7 @@ sub extension_wal
 	my ($server, $start, $end) = @_;
 	my (%bytes, %is_ours);
 
-	open my $dump, '-|', 'pg_waldump', '-p', $server->data . '/pg_wal',
-	  '-s', $start, '-e', $end
+	open my $dump, '-|', $server->waldump($start, $end)
 	  or croak "could not run pg_waldump: $!";
 	while (my $line = <$dump>)
 	{

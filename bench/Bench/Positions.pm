@@ -115,8 +115,7 @@ sub search_waldump
 	my $found;
 
 	local $ENV{TZ} = 'UTC';
-	open my $dump, '-|', qw(pg_waldump -r Transaction -p),
-	  $server->data . '/pg_wal', '-s', $start, '-e', $end
+	open my $dump, '-|', $server->waldump($start, $end, qw(-r Transaction))
 	  or croak "could not run pg_waldump: $!";
 	while (not defined $found and my $line = <$dump>)
 	{

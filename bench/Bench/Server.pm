@@ -140,6 +140,20 @@ sub megabytes_between
 	return $self->query("SELECT round(('$end'::pg_lsn - '$start') / 2 ^ 20)");
 }
 
+# The command that dumps the WAL between two LSNs.  Unless it is given the
+# segments, it takes their size from any file, even one not used yet.
+sub waldump
+{
+	my ($self, $start, $end, @options) = @_;
+	my @segments = split /\|/,
+	  $self->query(
+		"SELECT pg_walfile_name(pg_lsn '$start' + 1), pg_walfile_name(pg_lsn '$end' - 1)"
+	  );
+
+	return ('pg_waldump', @options, '-p', "$self->{data}/pg_wal", '-s',
+		$start, '-e', $end, @segments);
+}
+
 sub postmaster
 {
 	my ($self) = @_;

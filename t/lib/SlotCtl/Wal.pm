@@ -7,9 +7,10 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
+use Test::More;
 
 our @EXPORT_OK =
-  qw(lsn_number lsn_text commits switch_wal remove_snapshot_files);
+  qw(lsn_number lsn_text waldump commits switch_wal remove_snapshot_files);
 
 sub lsn_number
 {
@@ -25,22 +26,38 @@ sub lsn_text
 	return sprintf '%X/%X', $number >> 32, $number & 0xFFFFFFFF;
 }
 
+# The lines of pg_waldump between two LSNs.  Unless it is given the segments, it
+# takes their size from any file, and fails if that one has not been used yet.
+sub waldump
+{
+	my ($node, $from, $to, @options) = @_;
+	my @segments = split /\|/,
+	  sql($node,
+		"SELECT pg_walfile_name(pg_lsn '$from' + 1), pg_walfile_name(pg_lsn '$to' - 1)"
+	  );
+
+	local $ENV{TZ} = 'UTC';
+	my ($dump, $errors) = run_command(
+		[
+			'pg_waldump', @options,
+			'--path' => $node->data_dir . '/pg_wal',
+			'--start' => $from,
+			'--end' => $to,
+			@segments
+		]);
+	note $errors if $errors ne '';
+	return split /\n/, $dump;
+}
+
 # The commit records from an LSN on, as pg_waldump reads them: hashes of lsn
 # (the start of the record, as a number), xid, and time (as text, which sorts).
 sub commits
 {
 	my ($node, $from) = @_;
+	my $flushed = sql($node, 'SELECT pg_current_wal_flush_lsn()');
 	my @commits;
 
-	local $ENV{TZ} = 'UTC';
-	my ($dump) = run_command(
-		[
-			qw(pg_waldump --rmgr=Transaction),
-			'--path' => $node->data_dir . '/pg_wal',
-			'--start' => $from,
-			'--end' => sql($node, 'SELECT pg_current_wal_flush_lsn()')
-		]);
-	for (split /\n/, $dump)
+	for (waldump($node, $from, $flushed, '--rmgr=Transaction'))
 	{
 		my ($xid, $lsn, $prepared_xid, $time) =
 		  /tx: +(\d+), lsn: (\S+),.*? desc: COMMIT(?:_PREPARED (\d+):)? (\S+ \S+ UTC)/
