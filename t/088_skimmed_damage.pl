@@ -33,7 +33,7 @@ sub neighbours
 		  if join(' ', $text =~ /^rmgr: (\w+)/gm) eq 'Heap Btree Heap Btree'
 		  and $lsns[0] >> 13 == $lsns[-1] >> 13;
 	}
-	croak "no such records in: $dump";
+	croak "no such records in: @lines";
 }
 
 sub crc32c
