@@ -18,14 +18,20 @@
  * A snapshot file also lists the running transactions that have changed the
  * catalogs.  From 16 on, a reader that starts from a file leaves that list out
  * of the files that it writes, and whoever starts from one of those loses the
- * DDL.  An ordinary slot is safe because its first pass has left all the files
- * up to the end of such transactions, and no file is replaced.  We do the same.
+ * DDL.  So we trust no file that we can build, and we write all the files up
+ * to the end of such transactions, as an ordinary slot's first pass has: the
+ * server replaces none.
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xact.h"
+#include "catalog/pg_control.h"
+#include "miscadmin.h"
 #include "replication/decode.h"
 #include "replication/snapbuild.h"
+#include "storage/fd.h"
 
 #include "builder.h"
 #include "compat.h"
@@ -163,6 +169,21 @@ ddl_is_running(LogicalDecodingContext *context)
 }
 
 /*
+ * Writes the file for the current record, over any that is there.  It goes by
+ * way of an LSN that is this process's own, and that no checkpoint cleans up.
+ */
+static void
+write_snapshot_file(LogicalDecodingContext *context)
+{
+	XLogRecPtr	spare = PG_UINT64_MAX - MyProcPid;
+	char	   *written = snapshot_file_path(spare);
+
+	(void) unlink(written);
+	SnapBuildSerializationPoint(context->snapshot_builder, spare);
+	(void) durable_rename(written, snapshot_file_path(context->reader->ReadRecPtr), ERROR);
+}
+
+/*
  * From the restart point, writes a file wherever a reader would, until the
  * transactions that ran at that point have ended.
  */
@@ -181,7 +202,7 @@ write_later_snapshots(LogicalDecodingContext *context)
 			break;
 		if (running != NULL || wal_is_xlog(reader, XLOG_CHECKPOINT_SHUTDOWN) ||
 			wal_is_xlog(reader, XLOG_END_OF_RECOVERY))
-			SnapBuildSerializationPoint(context->snapshot_builder, reader->ReadRecPtr);
+			write_snapshot_file(context);
 		else
 			builder_observe(context);
 	}
@@ -200,7 +221,7 @@ builder_write_snapshot(const RestartPlan *plan)
 	if (plan->snapshot == SNAPSHOT_BUILT)
 	{
 		context = builder_begin(plan, position, wal_now(), true, NIL, NULL);
-		SnapBuildSerializationPoint(context->snapshot_builder, plan->restart_lsn);
+		write_snapshot_file(context);
 		if (ddl_is_running(context))
 			write_later_snapshots(context);
 		FreeDecodingContext(context);

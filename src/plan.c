@@ -141,15 +141,19 @@ plan_from_marks(XLogRecPtr position, RestartPlan *plan)
 	return complete;
 }
 
+char *
+snapshot_file_path(XLogRecPtr lsn)
+{
+	return psprintf("pg_logical/snapshots/%X-%X.snap", LSN_FORMAT_ARGS(lsn));
+}
+
 /* Has the server's snapshot builder left its state for this record on disk? */
 bool
 snapshot_file_exists(XLogRecPtr restart_lsn)
 {
-	char		path[MAXPGPATH];
 	struct stat status;
 
-	snprintf(path, sizeof(path), "pg_logical/snapshots/%X-%X.snap", LSN_FORMAT_ARGS(restart_lsn));
-	return stat(path, &status) == 0;
+	return stat(snapshot_file_path(restart_lsn), &status) == 0;
 }
 
 /* WAL can only be read forward, so this steps back a segment at a time. */

@@ -42,6 +42,7 @@ typedef struct MarkChain
 
 extern bool plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan);
 extern bool chain_extend(MarkChain *chain, const Mark *mark);
+extern char *snapshot_file_path(XLogRecPtr lsn);
 extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
 extern bool plan_mark_of_record(XLogReaderState *record, Mark *mark);
 extern XLogRecPtr plan_consistent_point(XLogRecPtr from);

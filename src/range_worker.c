@@ -45,7 +45,8 @@
 /*
  * The builder forgets old catalog commits only at running-transactions
  * records, where it also writes a file.  It is shown one after this many
- * commands that changed the catalogs.
+ * commands that changed the catalogs, at an LSN where no record starts so that
+ * no slot uses the file: see builder.c.
  */
 #define COMMANDS_PER_SNAPSHOT_FILE 256
 
@@ -243,7 +244,7 @@ pass_running_xacts(xl_running_xacts *running)
 {
 	if (catalog_commands >= COMMANDS_PER_SNAPSHOT_FILE)
 	{
-		SnapBuildProcessRunningXacts(decoding->snapshot_builder, decoding->reader->ReadRecPtr, running);
+		SnapBuildProcessRunningXacts(decoding->snapshot_builder, decoding->reader->ReadRecPtr + 1, running);
 		catalog_commands = 0;
 	}
 	ReorderBufferAbortOld(decoding->reorder, running->oldestRunningXid);
