@@ -4,7 +4,8 @@ PGFILEDESC = "pg_slotctl - exact logical replication slots in the past"
 # The directory of this file, which is not the current one in a VPATH build.
 here := $(dir $(firstword $(MAKEFILE_LIST)))
 
-OBJS = pg_slotctl.o $(patsubst $(here)%.c,%.o,$(sort $(wildcard $(here)src/*.c)))
+OBJS = pg_slotctl.o $(patsubst $(here)%.c,%.o,$(sort $(wildcard $(here)src/*/*.c)))
+PG_CPPFLAGS = -I$(here)src
 
 EXTENSION = pg_slotctl
 DATA = pg_slotctl--1.0.sql
@@ -29,14 +30,14 @@ include $(PGXS)
 PG_PROVE_FLAGS += -I t/lib
 
 ifneq ($(autodepend),yes)
-$(OBJS) $(OBJS:.o=.bc): $(wildcard $(here)src/*.h)
+$(OBJS) $(OBJS:.o=.bc): $(wildcard $(here)src/*/*.h)
 endif
 
-# A VPATH build starts without src/.
+# A VPATH build starts without the folders of src/.
 $(OBJS) $(OBJS:.o=.bc): | object-directory
 .PHONY: object-directory
 object-directory:
-	@$(MKDIR_P) src
+	@$(MKDIR_P) $(sort $(dir $(OBJS)))
 endif
 
 .PHONY: $(scripts)

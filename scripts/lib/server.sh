@@ -61,13 +61,15 @@ find_server() {
 # server and set of flags.  It holds links to the sources, since a VPATH build
 # would pick up the objects of a plain "make".
 build() {
-	local file
+	local folder
 
 	build=$top/build/pg$major-$({ "$pg_config"; echo "${CC-} ${COPT-}"; } | cksum | cut -d' ' -f1)
-	mkdir -p "$build/src"
-	find "$build" -maxdepth 2 -type l -delete
-	for file in "$top"/{Makefile,pg_slotctl*.{c,sql,control},src/*.[ch]}; do
-		[ ! -e "$file" ] || ln -sf "$file" "$build/${file#"$top"/}"
+	mkdir -p "$build"
+	find "$build" -type l -delete
+	ln -s "$top"/{Makefile,pg_slotctl*.{c,sql,control}} "$build"
+	for folder in "$top"/src/*/; do
+		mkdir -p "$build/${folder#"$top"/}"
+		ln -s "$folder"*.[ch] "$build/${folder#"$top"/}"
 	done
 	make_args=(-s -C "$build" "PG_CONFIG=$pg_config" with_llvm=no autodepend=yes ${CC:+"CC=$CC"})
 	! is_conda "$bindir" || conda_make_args "$pg_config" "$build"

@@ -1,0 +1,173 @@
+/*
+ * activity.c
+ *	  What the launcher can see of the cluster without entering a database.
+ *
+ * An idle cluster must stay idle, so nothing that a mark itself brings about
+ * may count as a reason for the next: not a worker's transaction, not the
+ * checkpoint that it makes necessary, not the segment that archive_timeout
+ * then closes.
+ */
+#include "postgres.h"
+
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "bgworker/activity.h"
+#include "slot/slot_access.h"
+
+static pg_atomic_uint64 *own_transactions;
+
+/* As of the last call. */
+static List *old_slots = NIL;
+static XLogRecPtr old_end = InvalidXLogRecPtr;
+static XLogRecPtr old_important = InvalidXLogRecPtr;
+static uint64 old_activity = 0;
+
+static Size
+area_size(void)
+{
+	return sizeof(pg_atomic_uint64);
+}
+
+static void
+attach_area(void *memory, LWLock *area_lock, bool is_new)
+{
+	own_transactions = memory;
+	if (is_new)
+		pg_atomic_init_u64(own_transactions, 0);
+}
+
+const SharedArea pulse_area = {"pg_slotctl pulse", area_size, attach_area};
+
+/* For a worker, before it takes a transaction ID. */
+void
+pulse_count_own_transaction(void)
+{
+	(void) pg_atomic_fetch_add_u64(own_transactions, 1);
+}
+
+/*
+ * A number that grows whenever a transaction that is not a worker's takes an
+ * ID or ends.  While a worker has one open, it is a little too low.
+ */
+static uint64
+others_activity(void)
+{
+	uint64		events = U64FromFullTransactionId(ReadNextFullTransactionId());
+
+	LWLockAcquire(ProcArrayLock, LW_SHARED);
+	events += TransamVariables->xactCompletionCount;
+	LWLockRelease(ProcArrayLock);
+	return events - 2 * pg_atomic_read_u64(own_transactions);
+}
+
+/*
+ * Has a standby begun to stream since the last call?  A new one has no WAL for
+ * the positions that were published before the cluster fell idle.
+ */
+static bool
+standby_has_joined(void)
+{
+	static pid_t *streaming = NULL;
+	bool		joined = false;
+
+	if (streaming == NULL)
+		streaming = MemoryContextAllocZero(TopMemoryContext, max_wal_senders * sizeof(pid_t));
+	for (int i = 0; i < max_wal_senders; i++)
+	{
+		WalSnd	   *sender = &WalSndCtl->walsnds[i];
+		pid_t		pid;
+
+		SpinLockAcquire(&sender->mutex);
+		pid = sender->state >= WALSNDSTATE_CATCHUP ? sender->pid : 0;
+		SpinLockRelease(&sender->mutex);
+
+		if (pid != 0 && pid != streaming[i])
+		{
+			const PGPROC *proc = BackendPidGetProc(pid);
+
+			joined |= proc != NULL && !OidIsValid(proc->databaseId);
+		}
+		streaming[i] = pid;
+	}
+	return joined;
+}
+
+static void
+observe_wal(Pulse *pulse)
+{
+	bool		in_recovery = RecoveryInProgress();
+	uint64		activity = others_activity();
+	XLogRecPtr	end = in_recovery ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
+	XLogRecPtr	important = in_recovery ? end : GetLastImportantRecPtr();
+
+	if (standby_has_joined() || activity > old_activity)
+	{
+		old_activity = Max(old_activity, activity);
+		pulse->activity++;
+		pulse->active_lsn = end;
+	}
+	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
+		pulse->written += end - old_end;
+	old_end = end;
+	old_important = important;
+}
+
+static bool
+is_same_slot(const ReplicationSlot *old, const ReplicationSlot *new)
+{
+	return strcmp(NameStr(old->data.name), NameStr(new->data.name)) == 0 &&
+		strcmp(NameStr(old->data.plugin), NameStr(new->data.plugin)) == 0 &&
+		old->data.database == new->data.database &&
+		old->data.two_phase == new->data.two_phase &&
+		slot_two_phase_at(old) == slot_two_phase_at(new) &&
+		slot_has_failover(old) == slot_has_failover(new);
+}
+
+static void
+observe_slots(Pulse *pulse)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	List	   *slots = slots_copy();
+	ListCell   *old_cell;
+	ListCell   *cell;
+
+	MemoryContextSwitchTo(caller);
+	foreach(cell, slots)
+	{
+		ReplicationSlot *slot = lfirst(cell);
+
+		if (slot->data.persistency != RS_PERSISTENT || !slot_is_usable(slot))
+		{
+			slots = foreach_delete_current(slots, cell);
+			pfree(slot);
+		}
+	}
+
+	if (list_length(slots) != list_length(old_slots))
+		pulse->slot_changes++;
+	forboth(old_cell, old_slots, cell, slots)
+	{
+		const ReplicationSlot *old = lfirst(old_cell);
+		const ReplicationSlot *new = lfirst(cell);
+
+		if (!is_same_slot(old, new) || new->data.confirmed_flush < old->data.confirmed_flush)
+			pulse->slot_changes++;
+		else if (new->data.confirmed_flush > old->data.confirmed_flush && !slot_is_keeper(new))
+			pulse->slot_progress++;
+	}
+	list_free_deep(old_slots);
+	old_slots = slots;
+}
+
+/* Brings the launcher's one Pulse up to date. */
+void
+pulse_take(Pulse *pulse)
+{
+	observe_wal(pulse);
+	observe_slots(pulse);
+}

@@ -1,0 +1,30 @@
+/*
+ * activity.h
+ *	  What the launcher can see of the cluster without entering a database.
+ */
+#ifndef SLOTCTL_ACTIVITY_H
+#define SLOTCTL_ACTIVITY_H
+
+#include "access/xlogdefs.h"
+
+#include "base/shmem.h"
+
+/* Counters that only grow; the launcher compares them with earlier values. */
+typedef struct Pulse
+{
+	uint64		activity;		/* others began or ended transactions, or a
+								 * standby joined */
+	XLogRecPtr	active_lsn;		/* the end of WAL when that was last seen */
+	uint64		written;		/* bytes of WAL that count toward
+								 * mark_distance */
+	uint64		slot_changes;	/* a slot was made, dropped, altered or moved
+								 * back */
+	uint64		slot_progress;	/* a slot moved forward */
+} Pulse;
+
+extern const SharedArea pulse_area;
+
+extern void pulse_count_own_transaction(void);
+extern void pulse_take(Pulse *pulse);
+
+#endif							/* SLOTCTL_ACTIVITY_H */

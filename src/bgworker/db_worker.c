@@ -1,0 +1,120 @@
+/*
+ * db_worker.c
+ *	  One visit of a worker to a database.
+ *
+ * The worker exits after each round, so that the database can be dropped or
+ * used as a template.  It uses no SQL and evaluates no expression, and so runs
+ * no code that a user can define.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+
+#include "base/attempt.h"
+#include "base/bgw.h"
+#include "base/compat.h"
+#include "bgworker/db_primary.h"
+#include "bgworker/db_standby.h"
+#include "bgworker/db_worker.h"
+#include "bgworker/standby_wakeup.h"
+#include "history/history.h"
+#include "history/keeper.h"
+#include "history/worker_requests.h"
+#include "position/slot_move.h"
+
+StaticAssertDecl(sizeof(RoundOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
+
+/* These override whatever is set for the database or the cluster. */
+static const char *const fixed_settings[][2] = {
+	{"search_path", "pg_catalog"},
+	{"synchronous_commit", "local"},
+	{"default_transaction_isolation", "read committed"},
+	{"default_transaction_read_only", "off"},
+	{"lock_timeout", "1s"},
+	{"transaction_timeout", "0"},
+};
+
+/* Starts the worker.  Returns a handle to pfree(), or NULL if no worker is free. */
+BackgroundWorkerHandle *
+round_start(const RoundOrder *order)
+{
+	BackgroundWorker worker = worker_define("pg_slotctl worker", "slotctl_worker_main");
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	BackgroundWorkerHandle *handle;
+
+	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl worker for database %u", order->database);
+	memcpy(worker.bgw_extra, order, sizeof(RoundOrder));
+	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
+		handle = NULL;
+	MemoryContextSwitchTo(caller);
+	return handle;
+}
+
+static void
+do_round(const RoundOrder *order, RoundResult *result)
+{
+	bool		in_recovery = RecoveryInProgress();
+
+	StartTransactionCommand();
+	if (!keeper_lock_database(MyDatabaseId))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("the database is being dropped or moved"));
+	result->enabled = history_lock() && history_is_enabled();
+
+	if (!result->enabled)
+	{
+		bool		was_kept = keeper_drop();
+
+		follow_stop(in_recovery);
+		if (!in_recovery && (was_kept || order->was_enabled))
+			doorbell_ring();
+		result->has_led = !in_recovery;
+	}
+	else if (in_recovery)
+		follow_round(result);
+	else
+	{
+		follow_take_over();
+		result->has_led = true;
+		lead_round(order->mark, order->active_lsn, result);
+	}
+	CommitTransactionCommand();
+}
+
+void
+slotctl_worker_main(Datum argument)
+{
+	RoundOrder	order;
+	RoundResult *result;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
+	result = requests_seat(order.seat);
+
+	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		worker_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
+
+	/* An error is not logged here: the launcher reports it. */
+	PG_TRY();
+	{
+		do_round(&order, result);
+		result->succeeded = true;
+		result->problem[0] = '\0';
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(TopMemoryContext);
+		strlcpy(result->problem, error_as_sentences(CopyErrorData()), sizeof(result->problem));
+		FlushErrorState();
+
+		/* Before the abort gives up the lock on the database. */
+		place_release();
+		AbortOutOfAnyTransaction();
+	}
+	PG_END_TRY();
+}

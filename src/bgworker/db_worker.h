@@ -1,0 +1,24 @@
+/*
+ * db_worker.h
+ *	  One visit of a worker to a database.
+ */
+#ifndef SLOTCTL_DB_WORKER_H
+#define SLOTCTL_DB_WORKER_H
+
+#include "access/xlogdefs.h"
+#include "postmaster/bgworker.h"
+
+/* What the launcher asks for.  It travels in bgw_extra. */
+typedef struct RoundOrder
+{
+	Oid			database;
+	int			seat;			/* where to leave the result */
+	bool		mark;			/* write one even if no slot calls for it */
+	XLogRecPtr	active_lsn;		/* slots' progress counts up to here */
+	bool		was_enabled;	/* did the last round find history on? */
+} RoundOrder;
+
+extern BackgroundWorkerHandle *round_start(const RoundOrder *order);
+extern PGDLLEXPORT void slotctl_worker_main(Datum argument);
+
+#endif							/* SLOTCTL_DB_WORKER_H */

@@ -1,0 +1,475 @@
+/*
+ * launcher.c
+ *	  The process that decides when each database gets a round.
+ *
+ * It is connected to no database and looks only at shared memory, so its
+ * frequent wake-ups cost next to nothing.  Every database gets one round to
+ * find out whether it keeps history.  After that it gets one when a backend
+ * asks, when the primary rings, and if it does keep history, when a mark is
+ * due or a slot has changed.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "postmaster/interrupt.h"
+#include "storage/procarray.h"
+#include "tcop/tcopprot.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "base/bgw.h"
+#include "base/compat.h"
+#include "base/pause.h"
+#include "base/settings.h"
+#include "bgworker/activity.h"
+#include "bgworker/db_worker.h"
+#include "bgworker/launcher.h"
+#include "bgworker/standby_wakeup.h"
+#include "failover/promotion.h"
+#include "failover/slot_sync.h"
+#include "history/keeper.h"
+#include "history/worker_requests.h"
+
+#define RESTART_SECONDS 1
+#define TICK_MS 100
+#define MIN_RETRY_MS 250
+#define MAX_RETRY_MS 4000
+#define MIN_VISIT_MS 250
+#define MAX_VISIT_MS 60000
+
+/* A round that is this late, or takes this long, is reported as a problem. */
+#define PATIENCE_MS 3000
+
+typedef struct Database
+{
+	Oid			oid;
+	NameData	name;
+	bool		listed;			/* seen in the latest scan of pg_database */
+
+	bool		due;			/* a round is needed, whatever the pulse says */
+	bool		mark_requested;
+	uint64		ticket;			/* of the latest request */
+	TimestampTz waiting_since;	/* for a free worker; 0 if not */
+
+	BackgroundWorkerHandle *worker; /* NULL between rounds */
+	RoundOrder	order;
+	uint64		order_ticket;
+	bool		order_in_recovery;
+	TimestampTz started_at;		/* of the latest round */
+	Pulse		started_pulse;
+	TimestampTz marked_at;		/* start of the latest round that wrote a mark */
+	Pulse		marked_pulse;
+	TimestampTz progress_at;	/* when slots' progress was last looked at */
+	uint64		progress_seen;
+	int64		retry_ms;		/* doubles while rounds keep failing */
+	bool		has_led;		/* has any round said so? */
+	RoundResult result;
+} Database;
+
+static List *databases = NIL;
+static bool list_is_stale = true;
+static bool seat_is_taken[MAX_ROUNDS];
+static Pulse pulse;
+static bool in_recovery;
+static TimestampTz now;
+
+void
+launcher_install(void)
+{
+	BackgroundWorker worker = worker_define("pg_slotctl launcher", "slotctl_launcher_main");
+
+	worker.bgw_restart_time = RESTART_SECONDS;
+	RegisterBackgroundWorker(&worker);
+}
+
+static Database *
+find_database(Oid oid)
+{
+	ListCell   *cell;
+
+	foreach(cell, databases)
+	{
+		if (((Database *) lfirst(cell))->oid == oid)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static void
+on_doorbell(Oid oid)
+{
+	ListCell   *cell;
+
+	foreach(cell, databases)
+	{
+		Database   *database = lfirst(cell);
+
+		if (in_recovery && (database->oid == oid || !OidIsValid(oid)))
+			database->due = true;
+	}
+}
+
+static void
+on_database_change(Datum argument, int cache, uint32 hash)
+{
+	list_is_stale = true;
+}
+
+static void
+list_database(Form_pg_database row)
+{
+	Database   *database = find_database(row->oid);
+
+	/*
+	 * Connecting to one that allows it to nobody could get in the way of a
+	 * copy.
+	 */
+	if (database_is_invalid_form(row) || (!row->datallowconn && keeper_copy(row->oid) == NULL))
+		return;
+	if (database == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		database = palloc0(sizeof(Database));
+		database->oid = row->oid;
+		database->due = database->result.succeeded = true;
+		database->order_in_recovery = in_recovery;
+		databases = lappend(databases, database);
+		MemoryContextSwitchTo(caller);
+	}
+	database->name = row->datname;
+	database->listed = true;
+}
+
+static void
+list_databases(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Relation	relation;
+	SysScanDesc scan;
+	HeapTuple	tuple;
+	ListCell   *cell;
+
+	list_is_stale = false;
+	foreach(cell, databases)
+		((Database *) lfirst(cell))->listed = false;
+
+	StartTransactionCommand();
+	relation = table_open(DatabaseRelationId, AccessShareLock);
+	scan = systable_beginscan(relation, InvalidOid, false, NULL, 0, NULL);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		list_database((Form_pg_database) GETSTRUCT(tuple));
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+take_requests(void)
+{
+	List	   *requests = requests_take();
+	ListCell   *cell;
+
+	/* After the requests, so that each one's database has been heard of. */
+	AcceptInvalidationMessages();
+	if (list_is_stale)
+		list_databases();
+
+	foreach(cell, requests)
+	{
+		const RoundRequest *request = lfirst(cell);
+		Database   *database = find_database(request->database);
+
+		if (database == NULL)
+			continue;
+		database->due = true;
+		database->mark_requested |= request->mark;
+		database->ticket = request->ticket;
+	}
+}
+
+static bool
+has_passed(TimestampTz since, int64 milliseconds)
+{
+	return now < since || now >= TimestampTzPlusMilliseconds(since, milliseconds);
+}
+
+/* Logs a problem once, however often it recurs, and answers the requests. */
+static void
+report_result(Database *database, uint64 ticket, const RoundResult *result)
+{
+	if (!result->succeeded && result->enabled && database->listed &&
+		strcmp(result->problem, database->result.problem) != 0)
+		ereport(WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("history is stalled in database \"%s\"", NameStr(database->name)),
+				errdetail_internal("%s", result->problem));
+	database->result = *result;
+	requests_publish(database->oid, ticket, result);
+}
+
+static RoundResult
+failure(const Database *database, const char *problem)
+{
+	RoundResult result = {.enabled = database->result.enabled};
+
+	strlcpy(result.problem, problem, sizeof(result.problem));
+	return result;
+}
+
+/* Takes the result of the round, if its worker has exited. */
+static void
+collect_round(Database *database)
+{
+	const RoundResult *result = requests_seat(database->order.seat);
+	pid_t		pid;
+
+	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
+		return;
+	pfree(database->worker);
+	database->worker = NULL;
+	seat_is_taken[database->order.seat] = false;
+
+	if (!XLogRecPtrIsInvalid(result->mark_lsn))
+	{
+		database->marked_at = database->started_at;
+		database->marked_pulse = database->started_pulse;
+	}
+	database->has_led |= result->has_led;
+	database->retry_ms = result->succeeded ? 0 :
+		Min(Max(2 * database->retry_ms, MIN_RETRY_MS), result->enabled ? MAX_RETRY_MS : MAX_VISIT_MS);
+	report_result(database, database->order_ticket, result);
+}
+
+/* Marks come closer together where the keeper may hold little. */
+static uint64
+mark_distance(void)
+{
+	return Min(mark_distance_bytes(), keeper_limit() / 8);
+}
+
+static bool
+mark_is_due(const Database *database)
+{
+	TransactionId awaited = database->result.awaited_xmin;
+
+	if (in_recovery || !database->result.enabled)
+		return false;
+	return pulse.written - database->marked_pulse.written >= mark_distance() ||
+		(pulse.activity > database->marked_pulse.activity &&
+		 has_passed(database->marked_at, slotctl_mark_interval)) ||
+		(TransactionIdIsValid(awaited) &&
+		 TransactionIdFollowsOrEquals(GetOldestActiveTransactionId(), awaited));
+}
+
+static bool
+progress_is_due(const Database *database)
+{
+	return !in_recovery && pulse.slot_progress > database->progress_seen &&
+		has_passed(database->progress_at, slotctl_mark_interval);
+}
+
+/* Often enough for the window to age, and for the server to see our slots in use. */
+static int64
+visit_interval(void)
+{
+	const char *idle_timeout = GetConfigOption("idle_replication_slot_timeout", true, false);
+	int64		idle_seconds = idle_timeout != NULL ? strtol(idle_timeout, NULL, 10) : 0;
+	int64		interval = Min((int64) slotctl_history_retention * 1000 / 4, MAX_VISIT_MS);
+
+	if (idle_seconds > 0)
+		interval = Min(interval, idle_seconds * 1000 / 4);
+	return Max(interval, MIN_VISIT_MS);
+}
+
+/*
+ * A new request, or a promotion, does not wait for the pause that follows a
+ * failed round.
+ */
+static bool
+round_is_due(const Database *database)
+{
+	if (database->ticket > database->order_ticket || database->order_in_recovery != in_recovery)
+		return database->due || database->result.enabled || !database->result.succeeded;
+	if (!database->result.succeeded)
+		return has_passed(database->started_at, database->retry_ms) ||
+			(database->result.enabled && pulse.slot_changes > database->started_pulse.slot_changes);
+	if (database->due)
+		return true;
+	return database->result.enabled &&
+		(mark_is_due(database) || progress_is_due(database) ||
+		 pulse.slot_changes > database->started_pulse.slot_changes ||
+		 (in_recovery && pulse.written - database->started_pulse.written >= 2 * mark_distance()) ||
+		 has_passed(database->started_at, visit_interval()));
+}
+
+/* False if it has to wait for a free worker. */
+static bool
+start_round(Database *database, int seat)
+{
+	bool		progress = progress_is_due(database);
+	RoundOrder	order = {
+		.database = database->oid,
+		.seat = seat,
+		.mark = database->mark_requested || mark_is_due(database) ||
+		database->order_in_recovery != in_recovery,
+		.active_lsn = progress ? pulse.active_lsn : InvalidXLogRecPtr,
+		.was_enabled = database->result.enabled,
+	};
+
+	*requests_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
+	database->worker = round_start(&order);
+	if (database->worker == NULL)
+		return false;
+
+	seat_is_taken[seat] = true;
+	database->order = order;
+	database->order_ticket = database->ticket;
+	database->order_in_recovery = in_recovery;
+	database->due = database->mark_requested = false;
+	database->waiting_since = 0;
+	database->started_at = now;
+	database->started_pulse = pulse;
+	if (progress || order.mark)
+	{
+		database->progress_at = now;
+		database->progress_seen = pulse.slot_progress;
+	}
+	return true;
+}
+
+/* The next tick tries again.  If that goes on, it counts as a failed round. */
+static void
+note_lack_of_worker(Database *database)
+{
+	if (database->waiting_since == 0)
+		database->waiting_since = now;
+	if (has_passed(database->waiting_since, PATIENCE_MS))
+	{
+		RoundResult result = failure(database, "No background worker is free. Raise max_worker_processes and restart.");
+
+		report_result(database, database->ticket, &result);
+	}
+}
+
+static int
+free_seat(void)
+{
+	for (int seat = 0; seat < MAX_ROUNDS; seat++)
+	{
+		if (!seat_is_taken[seat])
+			return seat;
+	}
+	return -1;
+}
+
+static int
+by_latest_round(const ListCell *a, const ListCell *b)
+{
+	return timestamp_cmp_internal(((Database *) lfirst(a))->started_at,
+								  ((Database *) lfirst(b))->started_at);
+}
+
+/* Returns whether some database has yet to finish a round outside recovery. */
+static bool
+tend_databases(void)
+{
+	bool		following = false;
+	ListCell   *cell;
+
+	foreach(cell, databases)
+	{
+		Database   *database = lfirst(cell);
+
+		if (database->worker != NULL)
+			collect_round(database);
+		if (database->worker == NULL && !database->listed)
+		{
+			requests_forget(database->oid);
+			slot_problems_clear(database->oid);
+			databases = foreach_delete_current(databases, cell);
+			pfree(database);
+		}
+	}
+
+	list_sort(databases, by_latest_round);
+	foreach(cell, databases)
+	{
+		Database   *database = lfirst(cell);
+		bool		waiting = database->worker == NULL && round_is_due(database);
+
+		if (waiting && free_seat() >= 0 && !start_round(database, free_seat()))
+			note_lack_of_worker(database);
+		if (!database->result.succeeded || database->waiting_since != 0 ||
+			((waiting || database->worker != NULL) && has_passed(database->started_at, PATIENCE_MS)))
+			keeper_shed(database->oid);
+		if (database->worker == NULL && !waiting && !in_recovery)
+			database->order_in_recovery = false;
+		following |= !database->has_led &&
+			(waiting || database->worker != NULL || !database->result.succeeded);
+	}
+	return following;
+}
+
+static void
+reload_settings(void)
+{
+	ListCell   *cell;
+
+	ConfigReloadPending = false;
+	ProcessConfigFile(PGC_SIGHUP);
+	foreach(cell, databases)
+		((Database *) lfirst(cell))->due |= ((Database *) lfirst(cell))->result.enabled;
+}
+
+static void
+on_exit_launcher(int code, Datum argument)
+{
+	LWLockReleaseAll();
+	requests_set_launcher(false);
+}
+
+void
+slotctl_launcher_main(Datum argument)
+{
+	MemoryContext tick = AllocSetContextCreate(TopMemoryContext, "pg_slotctl launcher",
+											   ALLOCSET_DEFAULT_SIZES);
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	worker_set_option("default_transaction_isolation", "read committed", PGC_S_OVERRIDE);
+
+	before_shmem_exit(on_exit_launcher, (Datum) 0);
+	requests_set_launcher(true);
+	doorbell_listen(on_doorbell);
+	CacheRegisterSyscacheCallback(DATABASEOID, on_database_change, (Datum) 0);
+	in_recovery = RecoveryInProgress();
+
+	for (;;)
+	{
+		bool		recovery_has_ended = !RecoveryInProgress();
+
+		MemoryContextSwitchTo(tick);
+		if (ConfigReloadPending)
+			reload_settings();
+
+		/* Rings from the end of recovery are still to be heard as such. */
+		take_requests();
+		in_recovery = !recovery_has_ended;
+		now = GetCurrentTimestamp();
+		pulse_take(&pulse);
+		if (!tend_databases() && !in_recovery && takeover_is_pending())
+			takeover_end();
+		MemoryContextReset(tick);
+		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
+	}
+}

@@ -1,0 +1,190 @@
+/*
+ * change_query.c
+ *	  What a caller asks of the workers that decode changes, and their answer.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+#include "base/checks.h"
+#include "base/compat.h"
+#include "base/string_list.h"
+#include "changes/change_query.h"
+#include "position/position.h"
+
+const char *const change_op_names[CHANGE_OPS] = {
+	[OP_INSERT] = "insert",
+	[OP_UPDATE] = "update",
+	[OP_DELETE] = "delete",
+	[OP_TRUNCATE] = "truncate",
+	[OP_DDL] = "ddl"
+};
+
+/* Ask for every column of every row; the range is left to fill in. */
+void
+change_query_init(ChangeQuery *query)
+{
+	memset(query, 0, sizeof(ChangeQuery));
+	query->columns = ALL_COLUMNS;
+	query->ops = ALL_OPS;
+	query->earliest = DT_NOBEGIN;
+	query->latest = DT_NOEND;
+	query->nxids = -1;
+}
+
+/*
+ * Ask for what the arguments start_at, end_at and tables of a function say.  A
+ * name that matches no table is reported at the given level.
+ */
+void
+change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo, int unmatched_level)
+{
+	require_replication();
+
+	change_query_init(query);
+	position_range_args(fcinfo, 0, &query->start, &query->end);
+	if (!PG_ARGISNULL(2))
+		query->tables = table_choice_parse(PG_GETARG_ARRAYTYPE_P(2), unmatched_level);
+}
+
+/* Ask only for these transactions.  The array is sorted and kept. */
+void
+change_query_set_xids(ChangeQuery *query, TransactionId *xids, int count)
+{
+	qsort(xids, count, sizeof(TransactionId), xidComparator);
+	query->xids = xids;
+	query->nxids = count;
+}
+
+/* Where a transaction is in the query's list; -1 if it is not, or there is none. */
+int
+change_query_find_xid(const ChangeQuery *query, TransactionId xid)
+{
+	TransactionId *found = query->nxids <= 0 ? NULL :
+	bsearch(&xid, query->xids, query->nxids, sizeof(TransactionId), xidComparator);
+
+	return found != NULL ? found - query->xids : -1;
+}
+
+bool
+change_query_has_xid(const ChangeQuery *query, TransactionId xid)
+{
+	return query->nxids < 0 || change_query_find_xid(query, xid) >= 0;
+}
+
+/* Do the query's conditions on schema_name and table_name allow these? */
+bool
+change_query_has_name(const ChangeQuery *query, const char *schema, const char *table)
+{
+	return (query->schema_names == NIL || string_list_has(query->schema_names, schema)) &&
+		(query->table_names == NIL || string_list_has(query->table_names, table));
+}
+
+/* Does the query want rows of this table, as the catalogs show it now? */
+bool
+change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, const char *table)
+{
+	return (query->tables == NULL || table_choice_includes(query->tables, relid, NULL)) &&
+		change_query_has_name(query, schema, table);
+}
+
+/*
+ * Start workers on a query.  Each row that the reader gives is a ChangeRow.
+ * All row data leaves through here, so this is where rights are enforced.
+ */
+RangeReader *
+change_query_open(const ChangeQuery *query)
+{
+	RangeRequest request = {
+		.start = query->start,
+		.end = query->end,
+		.producer = "slotctl_produce_changes",
+		.arguments = makeStringInfo(),
+		.parallel = query->tables == NULL || table_choice_is_settled(query->tables)
+	};
+
+	require_replication();
+
+	pq_sendbytes(request.arguments, (const char *) query, sizeof(ChangeQuery));
+	if (query->nxids > 0)
+		pq_sendbytes(request.arguments, (char *) query->xids, query->nxids * sizeof(TransactionId));
+	string_list_pack(request.arguments, query->schema_names);
+	string_list_pack(request.arguments, query->table_names);
+	if (query->tables != NULL)
+		table_choice_pack(request.arguments, query->tables);
+
+	return range_open(&request);
+}
+
+/* In a worker, read the query that change_query_open() sent. */
+void
+change_query_unpack(ChangeQuery *query, StringInfo in)
+{
+	pq_copymsgbytes(in, (char *) query, sizeof(ChangeQuery));
+	query->xids = palloc(Max(query->nxids, 0) * sizeof(TransactionId));
+	if (query->nxids > 0)
+		pq_copymsgbytes(in, (char *) query->xids, query->nxids * sizeof(TransactionId));
+	query->schema_names = string_list_unpack(in);
+	query->table_names = string_list_unpack(in);
+	query->tables = in->cursor < in->len ? table_choice_unpack(in) : NULL;
+}
+
+static text *
+op_text(ChangeOp op)
+{
+	static text *texts[CHANGE_OPS];
+
+	if (texts[op] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		texts[op] = cstring_to_text(change_op_names[op]);
+		MemoryContextSwitchTo(caller);
+	}
+	return texts[op];
+}
+
+/* Give all columns of a row.  The values point into it. */
+void
+change_row_values(const ChangeRow *row, Datum *values, bool *isnull)
+{
+	memset(isnull, false, CHANGE_SCHEMA_NAME * sizeof(bool));
+	values[CHANGE_COMMIT_LSN] = LSNGetDatum(row->commit_lsn);
+	values[CHANGE_COMMIT_TIME] = TimestampTzGetDatum(row->commit_time);
+	values[CHANGE_XID] = TransactionIdGetDatum(row->xid);
+	values[CHANGE_NUMBER] = Int64GetDatum(row->number);
+	values[CHANGE_LSN] = LSNGetDatum(row->lsn);
+
+	for (int column = CHANGE_SCHEMA_NAME; column < CHANGE_COLUMNS; column++)
+	{
+		text	   *field = column == CHANGE_OP ? op_text(row->op) : change_row_field(row, column);
+
+		values[column] = PointerGetDatum(field);
+		isnull[column] = field == NULL;
+	}
+}
+
+/* Refuse a row type that change_row_values() does not fit. */
+void
+change_row_check_descriptor(TupleDesc descriptor)
+{
+	static const Oid types[CHANGE_COLUMNS] = {
+		LSNOID, TIMESTAMPTZOID, XIDOID, INT8OID, LSNOID, TEXTOID, TEXTOID, TEXTOID,
+		JSONBOID, JSONBOID, TEXTOID, TEXTOID, TEXTOID
+	};
+	bool		fits = descriptor->natts == CHANGE_COLUMNS;
+
+	for (int i = 0; fits && i < CHANGE_COLUMNS; i++)
+		fits = TupleDescAttr(descriptor, i)->atttypid == types[i];
+
+	if (!fits)
+		ereport(ERROR,
+				errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot read changes into columns other than those of slotctl.change_log"),
+				errhint("For other columns, create a view over slotctl.change_log."));
+}

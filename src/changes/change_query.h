@@ -1,0 +1,120 @@
+/*
+ * change_query.h
+ *	  What a caller asks of the workers that decode changes, and their answer.
+ */
+#ifndef SLOTCTL_CHANGE_QUERY_H
+#define SLOTCTL_CHANGE_QUERY_H
+
+#include "datatype/timestamp.h"
+
+#include "changes/table_filter.h"
+#include "range/range_leader.h"
+
+/* The columns of changes() and change_log, in order. */
+typedef enum ChangeColumn
+{
+	CHANGE_COMMIT_LSN,
+	CHANGE_COMMIT_TIME,
+	CHANGE_XID,
+	CHANGE_NUMBER,
+	CHANGE_LSN,
+	CHANGE_SCHEMA_NAME,
+	CHANGE_TABLE_NAME,
+	CHANGE_OP,
+	CHANGE_OLD_ROW,
+	CHANGE_NEW_ROW,
+	CHANGE_REDO_SQL,
+	CHANGE_UNDO_SQL,
+	CHANGE_NOTE
+} ChangeColumn;
+
+#define CHANGE_COLUMNS (CHANGE_NOTE + 1)
+#define COLUMN_BIT(column) (1U << (column))
+#define ALL_COLUMNS (COLUMN_BIT(CHANGE_COLUMNS) - 1)
+
+typedef enum ChangeOp
+{
+	OP_INSERT,
+	OP_UPDATE,
+	OP_DELETE,
+	OP_TRUNCATE,
+	OP_DDL
+} ChangeOp;
+
+#define CHANGE_OPS (OP_DDL + 1)
+#define OP_BIT(op) (1U << (op))
+#define ALL_OPS (OP_BIT(CHANGE_OPS) - 1)
+
+extern const char *const change_op_names[CHANGE_OPS];
+
+typedef struct ChangeQuery
+{
+	XLogRecPtr	start;			/* the range */
+	XLogRecPtr	end;
+	bool		is_window;		/* is the start only where the window starts? */
+	XLogRecPtr	lowest_asked;	/* by a condition on commit_lsn, or invalid */
+	uint32		columns;		/* which are built; the others may be null */
+
+	/* A row must pass all of these. */
+	uint32		ops;
+	TimestampTz earliest;		/* commit times, inclusive */
+	TimestampTz latest;
+	int			nxids;			/* -1 for any */
+	TransactionId *xids;		/* sorted */
+	List	   *schema_names;	/* NIL for any */
+	List	   *table_names;	/* NIL for any */
+	TableChoice *tables;		/* NULL for any */
+
+	/*
+	 * For an undo, undo_sql is a packed statement; a note is made only where
+	 * that is null; and xids do not apply to TRUNCATE and DDL, which can
+	 * stand in the way whoever did them.  With xids, updates have new_key,
+	 * and so do rows, with no other columns, for the keys that others gave
+	 * out.
+	 */
+	bool		for_undo;
+} ChangeQuery;
+
+/* A row as it is sent.  Columns of variable length follow, as varlenas. */
+typedef struct ChangeRow
+{
+	XLogRecPtr	commit_lsn;
+	XLogRecPtr	lsn;
+	TimestampTz commit_time;
+	int64		number;
+	uint64		new_key;		/* a hash of it, or 0; see for_undo */
+	TransactionId xid;
+	Oid			relid;
+	Oid			file_number;	/* the table's, if a row changed */
+	uint8		op;				/* a ChangeOp */
+	uint8		ddl_kind;		/* a DdlKind, if op is OP_DDL */
+	uint32		offsets[CHANGE_COLUMNS - CHANGE_SCHEMA_NAME];	/* 0 if null */
+} ChangeRow;
+
+#define change_row_offset(row, column) ((row)->offsets[(column) - CHANGE_SCHEMA_NAME])
+
+/* A column of variable length other than op; NULL if it is null. */
+static inline text *
+change_row_field(const ChangeRow *row, ChangeColumn column)
+{
+	uint32		offset = change_row_offset(row, column);
+
+	return offset != 0 ? (text *) ((char *) row + offset) : NULL;
+}
+
+extern void change_query_init(ChangeQuery *query);
+extern void change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo,
+										int unmatched_level);
+extern void change_query_set_xids(ChangeQuery *query, TransactionId *xids, int count);
+extern int	change_query_find_xid(const ChangeQuery *query, TransactionId xid);
+extern bool change_query_has_xid(const ChangeQuery *query, TransactionId xid);
+extern bool change_query_has_name(const ChangeQuery *query, const char *schema, const char *table);
+extern bool change_query_has_table(const ChangeQuery *query, Oid relid,
+								   const char *schema, const char *table);
+extern RangeReader *change_query_open(const ChangeQuery *query);
+extern void change_query_unpack(ChangeQuery *query, StringInfo in);
+
+extern void change_row_values(const ChangeRow *row, Datum *values, bool *isnull);
+extern void change_row_check_descriptor(TupleDesc descriptor);
+
+#endif							/* SLOTCTL_CHANGE_QUERY_H */

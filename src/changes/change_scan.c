@@ -1,0 +1,224 @@
+/*
+ * change_scan.c
+ *	  Streaming changes into the executor, for change_log and changes() alike.
+ *
+ * Workers start when the first row is wanted and stop after the last, or when
+ * the scan is reset.  A row's values point into the reader's buffer.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/checks.h"
+#include "base/compat.h"
+#include "changes/change_scan.h"
+#include "history/window.h"
+
+struct ChangeScan
+{
+	ScanState  *node;
+	uint32		columns;
+	List	   *conditions;
+	List	   *operands;		/* their states */
+	ChangeSource source;
+	void	   *argument;
+
+	MemoryContext context;		/* holds what lasts for one pass */
+	bool		has_query;		/* has there been a pass? */
+	bool		has_started;
+	ChangeQuery query;
+	RangeReader *reader;		/* NULL unless workers are running */
+};
+
+/* What a plan must carry for change_scan_begin(), besides the operands. */
+List *
+change_scan_plan(RelOptInfo *rel, List **operands)
+{
+	return list_make2(makeInteger(change_columns_needed(rel) & ALL_COLUMNS),
+					  change_conditions_find(rel, operands));
+}
+
+/* The node's scan slot must begin with the columns of a change. */
+ChangeScan *
+change_scan_begin(ScanState *node, List *plan, List *operands, ChangeSource source, void *argument)
+{
+	ChangeScan *scan = palloc0(sizeof(ChangeScan));
+
+	require_replication();
+
+	scan->node = node;
+	scan->columns = intVal(linitial(plan));
+	scan->conditions = lsecond(plan);
+	scan->operands = ExecInitExprList(operands, &node->ps);
+	scan->source = source;
+	scan->argument = argument;
+	scan->context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scan",
+										  ALLOCSET_DEFAULT_SIZES);
+	return scan;
+}
+
+/* Whoever asks for more than the window must not take silence for no changes. */
+static void
+warn_if_before_window(ChangeScan *scan, XLogRecPtr oldest)
+{
+	const ChangeQuery *query = &scan->query;
+	bool		by_time = !TIMESTAMP_IS_NOBEGIN(query->earliest);
+
+	if (!query->is_window || scan->has_query || query->lowest_asked >= oldest ||
+		(by_time ? query->earliest >= window_read().oldest.time :
+		 XLogRecPtrIsInvalid(query->lowest_asked)))
+		return;
+
+	ereport(WARNING,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("change_log does not reach as far back as the query asks"),
+			errdetail("Changes before position %X/%X are not shown.", LSN_FORMAT_ARGS(oldest)),
+			errhint("slotctl.history shows where the window starts; slotctl.changes() may reach further."));
+}
+
+static void
+make_query(ChangeScan *scan)
+{
+	ChangeQuery *query = &scan->query;
+	MemoryContext caller;
+
+	MemoryContextReset(scan->context);
+	caller = MemoryContextSwitchTo(scan->context);
+
+	scan->source(query, scan->argument);
+	query->columns = scan->columns;
+
+	/* What a former name means depends on the whole range being read. */
+	if (query->tables == NULL || table_choice_is_settled(query->tables))
+	{
+		XLogRecPtr	oldest = query->start;
+
+		change_conditions_apply(query, scan->conditions, scan->operands,
+								scan->node->ps.ps_ExprContext);
+		warn_if_before_window(scan, oldest);
+		change_conditions_narrow(query);
+	}
+	scan->has_query = true;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+start_workers(ChangeScan *scan)
+{
+	MemoryContext caller;
+
+	make_query(scan);
+	scan->has_started = true;
+
+	/* With no condition to blame, an empty range is checked like any other. */
+	if (scan->query.start == scan->query.end && scan->conditions != NIL)
+		return;
+
+	caller = MemoryContextSwitchTo(scan->context);
+	scan->reader = change_query_open(&scan->query);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+stop_workers(ChangeScan *scan)
+{
+	RangeReader *reader = scan->reader;
+
+	scan->reader = NULL;
+	if (reader != NULL)
+		range_close(reader);
+}
+
+/* Put the next row in the node's scan slot, which is left empty at the end. */
+TupleTableSlot *
+change_scan_next(ChangeScan *scan)
+{
+	TupleTableSlot *slot = ExecClearTuple(scan->node->ss_ScanTupleSlot);
+	StringInfoData row;
+
+	if (!scan->has_started)
+		start_workers(scan);
+
+	if (scan->reader == NULL || !range_next(scan->reader, &row))
+	{
+		stop_workers(scan);
+		return slot;
+	}
+
+	change_row_values((ChangeRow *) row.data, slot->tts_values, slot->tts_isnull);
+	return ExecStoreVirtualTuple(slot);
+}
+
+/* End a pass.  Another may follow, with new values for the operands. */
+void
+change_scan_reset(ChangeScan *scan)
+{
+	stop_workers(scan);
+	scan->has_started = false;
+}
+
+/* Does an expression need a value that only running the plan gives? */
+static bool
+needs_execution(Node *node, void *parameters)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind != PARAM_EXTERN || parameters == NULL;
+	if (IsA(node, SubPlan))
+		return true;
+	return expression_tree_walker(node, needs_execution, parameters);
+}
+
+static void
+explain_filters(const ChangeQuery *query, ExplainState *explain)
+{
+	List	   *xids = NIL;
+	List	   *ops = NIL;
+
+	for (int i = 0; i < query->nxids; i++)
+		xids = lappend(xids, psprintf("%u", query->xids[i]));
+	for (int op = 0; op < CHANGE_OPS && query->ops != ALL_OPS; op++)
+	{
+		if (query->ops & OP_BIT(op))
+			ops = lappend(ops, pstrdup(change_op_names[op]));
+	}
+
+	if (xids != NIL)
+		ExplainPropertyList("Transactions", xids, explain);
+	if (query->schema_names != NIL)
+		ExplainPropertyList("Schemas", query->schema_names, explain);
+	if (query->table_names != NIL)
+		ExplainPropertyList("Tables", query->table_names, explain);
+	if (ops != NIL)
+		ExplainPropertyList("Operations", ops, explain);
+}
+
+/*
+ * Show the range and the filters of the latest pass, or those that a pass
+ * would have now.  "expressions" are all that these depend on.
+ */
+void
+change_scan_explain(ChangeScan *scan, List *expressions, ExplainState *explain)
+{
+	if (!scan->has_query && !explain->analyze &&
+		!contain_volatile_functions((Node *) expressions) &&
+		!needs_execution((Node *) expressions, scan->node->ps.state->es_param_list_info))
+		make_query(scan);
+
+	if (!scan->has_query)
+	{
+		ExplainPropertyText("Range", "chosen when the scan starts", explain);
+		return;
+	}
+
+	ExplainPropertyText("Range", psprintf("%X/%X to %X/%X", LSN_FORMAT_ARGS(scan->query.start),
+										  LSN_FORMAT_ARGS(scan->query.end)), explain);
+	ExplainPropertyInteger("Range Size", "bytes", scan->query.end - scan->query.start, explain);
+	explain_filters(&scan->query, explain);
+}

@@ -1,0 +1,221 @@
+/*
+ * historic_catalog.c
+ *	  A table's definition as a given snapshot shows it.
+ *
+ * The server's caches know one moment only.  Telling what a command did to a
+ * table takes two, so this reads the catalogs themselves.  So must any question
+ * about a table that the transaction being decoded did not lock: the caches may
+ * hold a later version, and an earlier one must not be left in them.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "changes/historic_catalog.h"
+
+/* A catalog, and an index of it whose first column holds the OID sought. */
+typedef struct CatalogIndex
+{
+	Oid			catalog;
+	Oid			index;
+	AttrNumber	column;
+} CatalogIndex;
+
+static const CatalogIndex classes =
+{RelationRelationId, ClassOidIndexId, Anum_pg_class_oid};
+static const CatalogIndex schemas =
+{NamespaceRelationId, NamespaceOidIndexId, Anum_pg_namespace_oid};
+static const CatalogIndex columns =
+{AttributeRelationId, AttributeRelidNumIndexId, Anum_pg_attribute_attrelid};
+static const CatalogIndex defaults =
+{AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid};
+static const CatalogIndex constraints =
+{ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid};
+static const CatalogIndex indexes =
+{IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid};
+static const CatalogIndex parents =
+{InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid};
+
+/* Copies of the catalog's rows that match the keys of an index. */
+static List *
+scan_catalog(Oid relid, Oid index, int nkeys, ScanKey keys, Snapshot snapshot)
+{
+	Relation	catalog = table_open(relid, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, index, true, snapshot, nkeys, keys);
+	List	   *rows = NIL;
+	HeapTuple	tuple;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, heap_copytuple(tuple));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return rows;
+}
+
+static void
+init_key(ScanKey key, AttrNumber column, Oid oid)
+{
+	ScanKeyInit(key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
+}
+
+/* Copies of the catalog's rows for an OID. */
+static List *
+catalog_rows(const CatalogIndex *where, Oid oid, Snapshot snapshot)
+{
+	ScanKeyData key;
+
+	init_key(&key, where->column, oid);
+	return scan_catalog(where->catalog, where->index, 1, &key, snapshot);
+}
+
+/* Leaves out statistics, rights, and flags that follow from other objects. */
+static uint64
+hash_properties(HeapTuple tuple)
+{
+	Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+	uint32		properties[] = {
+		class->relowner, class->relam, class->reltablespace, class->reloftype,
+		class->relpersistence, class->relreplident, class->relrowsecurity,
+		class->relforcerowsecurity
+	};
+	uint64		hash = hash_bytes_extended((unsigned char *) properties, sizeof(properties), 0);
+	Relation	catalog = table_open(RelationRelationId, AccessShareLock);
+	bool		isnull;
+	Datum		datum = heap_getattr(tuple, Anum_pg_class_reloptions,
+									 RelationGetDescr(catalog), &isnull);
+
+	table_close(catalog, AccessShareLock);
+	if (!isnull)
+	{
+		struct varlena *options = PG_DETOAST_DATUM(datum);
+
+		hash = hash_bytes_extended((unsigned char *) options, VARSIZE(options), hash);
+	}
+	return hash;
+}
+
+/*
+ * Read a table's version.  Returns false if the snapshot shows no such
+ * relation, or one that is not a user's lasting table.  A NULL snapshot stands
+ * for that of the catalogs.
+ */
+bool
+table_version_read(TableVersion *version, Oid relid, Snapshot snapshot)
+{
+	List	   *rows = relid >= FirstNormalObjectId ? catalog_rows(&classes, relid, snapshot) : NIL;
+	Form_pg_class class;
+
+	if (rows == NIL)
+		return false;
+
+	class = (Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows));
+	if ((class->relkind != RELKIND_RELATION && class->relkind != RELKIND_PARTITIONED_TABLE) ||
+		class->relpersistence == RELPERSISTENCE_TEMP || OidIsValid(class->relrewrite))
+		return false;
+
+	version->name = class->relname;
+	version->file_number = class->relfilenode;
+	version->toast_table = class->reltoastrelid;
+	version->logs_old_row = class->relreplident == REPLICA_IDENTITY_FULL;
+	version->is_logged = class->relpersistence == RELPERSISTENCE_PERMANENT;
+	version->properties = hash_properties(linitial(rows));
+
+	rows = catalog_rows(&schemas, class->relnamespace, snapshot);
+	if (rows == NIL)
+		elog(ERROR, "could not find the schema of table %u", relid);
+	version->schema = ((Form_pg_namespace) GETSTRUCT((HeapTuple) linitial(rows)))->nspname;
+	return true;
+}
+
+/*
+ * The same for the table that has a file, by the snapshot of the catalogs.
+ * Returns its OID, or an invalid one.
+ */
+Oid
+table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number)
+{
+	ScanKeyData keys[2];
+	ListCell   *cell;
+
+	init_key(&keys[0], Anum_pg_class_reltablespace,
+			 tablespace == MyDatabaseTableSpace ? InvalidOid : tablespace);
+	init_key(&keys[1], Anum_pg_class_relfilenode, file_number);
+
+	/* Temporary tables can have the same number. */
+	foreach(cell, scan_catalog(RelationRelationId, ClassTblspcRelfilenodeIndexId,
+							   lengthof(keys), keys, NULL))
+	{
+		Oid			relid = ((Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell)))->oid;
+
+		if (table_version_read(version, relid, NULL))
+			return relid;
+	}
+	return InvalidOid;
+}
+
+/* The number of its TOAST table's file, or an invalid one. */
+Oid
+table_version_toast_file(const TableVersion *version)
+{
+	List	   *rows = catalog_rows(&classes, version->toast_table, NULL);
+
+	return rows != NIL ? ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode :
+		InvalidOid;
+}
+
+/*
+ * A hash that differs between two snapshots if the table's columns, defaults,
+ * constraints, parents or identity index do.  A catalog row that is updated
+ * moves, so its address stands for its content.
+ */
+uint64
+table_version_parts(Oid relid, Snapshot snapshot)
+{
+	const CatalogIndex *parts[] = {&columns, &defaults, &constraints, &parents};
+	uint64		hash = 0;
+	ListCell   *cell;
+
+	for (int i = 0; i < lengthof(parts); i++)
+	{
+		foreach(cell, catalog_rows(parts[i], relid, snapshot))
+			hash += hash_bytes_extended((unsigned char *) &((HeapTuple) lfirst(cell))->t_self,
+										sizeof(ItemPointerData), i);
+	}
+
+	foreach(cell, catalog_rows(&indexes, relid, snapshot))
+	{
+		Form_pg_index index = (Form_pg_index) GETSTRUCT((HeapTuple) lfirst(cell));
+
+		if (index->indisreplident)
+			hash += index->indexrelid;
+	}
+	return hash;
+}
+
+/* The OIDs of the tables that a table is a partition of, or inherits from. */
+List *
+table_version_parents(Oid relid, Snapshot snapshot)
+{
+	List	   *result = NIL;
+	ListCell   *cell;
+
+	foreach(cell, catalog_rows(&parents, relid, snapshot))
+		result = lappend_oid(result,
+							 ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhparent);
+	return result;
+}

@@ -1,0 +1,28 @@
+/*
+ * historic_catalog.h
+ *	  A table's definition as a given snapshot shows it.
+ */
+#ifndef SLOTCTL_HISTORIC_CATALOG_H
+#define SLOTCTL_HISTORIC_CATALOG_H
+
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+typedef struct TableVersion
+{
+	NameData	schema;
+	NameData	name;
+	Oid			file_number;
+	Oid			toast_table;
+	bool		is_logged;
+	bool		logs_old_row;
+	uint64		properties;		/* a hash of what else pg_class defines */
+} TableVersion;
+
+extern bool table_version_read(TableVersion *version, Oid relid, Snapshot snapshot);
+extern Oid	table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number);
+extern Oid	table_version_toast_file(const TableVersion *version);
+extern uint64 table_version_parts(Oid relid, Snapshot snapshot);
+extern List *table_version_parents(Oid relid, Snapshot snapshot);
+
+#endif							/* SLOTCTL_HISTORIC_CATALOG_H */

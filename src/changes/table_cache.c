@@ -1,0 +1,149 @@
+/*
+ * table_cache.c
+ *	  What a decoding worker remembers of the tables that it meets.
+ *
+ * Decoding replays invalidations as it moves through history, so entries go
+ * stale just as the server's own do.  An invalidation only marks an entry,
+ * which may be in use; memory is freed at the next lookup.
+ */
+#include "postgres.h"
+
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "base/hash_table.h"
+#include "changes/historic_catalog.h"
+#include "changes/table_cache.h"
+#include "oldrow/old_row.h"
+
+static const ChangeQuery *query;
+static pg_tz *zone;
+static MemoryContext cache_context;
+static HTAB *tables;
+static CachedTable *latest;		/* the last one looked up */
+static bool all_stale;
+
+static void
+on_relation_change(Datum argument, Oid relid)
+{
+	CachedTable *table;
+
+	/* Which tables are chosen also depends on their ancestors. */
+	if (!OidIsValid(relid) || query->tables != NULL)
+		all_stale = true;
+	else if ((table = hash_search(tables, &relid, HASH_FIND, NULL)) != NULL)
+		table->is_valid = false;
+}
+
+/*
+ * Renaming a schema, or changing a type, its labels or its fields, invalidates
+ * none of the tables that depend on it.
+ */
+static void
+on_name_change(Datum argument, int cache, uint32 hash)
+{
+	all_stale = true;
+}
+
+static void
+start_afresh(void)
+{
+	MemoryContextReset(cache_context);
+	tables = hash_table_create("pg_slotctl tables", sizeof(Oid), sizeof(CachedTable), cache_context);
+	latest = NULL;
+	all_stale = false;
+}
+
+static bool
+is_wanted(Relation relation)
+{
+	char		kind = relation->rd_rel->relkind;
+
+	/* A materialized view that is refreshed concurrently logs rows too. */
+	return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
+		change_query_has_table(query, RelationGetRelid(relation),
+							   query->schema_names == NIL ? "" :
+							   get_namespace_name(RelationGetNamespace(relation)),
+							   RelationGetRelationName(relation));
+}
+
+/* The TrailForecast: wanted tables that log no whole old rows. */
+static bool
+may_need_old_rows(Oid tablespace, Oid file_number, Oid *toast_file)
+{
+	TableVersion table;
+	Oid			relid = table_version_read_file(&table, tablespace, file_number);
+
+	if (!OidIsValid(relid) || table.logs_old_row ||
+		!change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
+		return false;
+	*toast_file = table_version_toast_file(&table);
+	return true;
+}
+
+/* Once in a worker.  The query must last. */
+void
+table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
+{
+	query = change_query;
+	zone = json_zone;
+	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
+										  ALLOCSET_DEFAULT_SIZES);
+	start_afresh();
+	old_row_expect(may_need_old_rows);
+
+	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(ENUMOID, on_name_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(ATTNUM, on_name_change, (Datum) 0);
+}
+
+static void
+fill_entry(CachedTable *table, Relation relation)
+{
+	MemoryContext caller;
+
+	if (table->context != NULL)
+		MemoryContextDelete(table->context);
+	table->context = NULL;
+
+	table->is_valid = true;
+	table->is_wanted = is_wanted(relation);
+	if (!table->is_wanted)
+		return;
+
+	table->context = AllocSetContextCreate(cache_context, "pg_slotctl table", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(table->context);
+	table->shape = table_shape(relation);
+	table->layout = row_json_layout(table->shape, zone);
+	table->row = row_change_create(table->shape);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The entry for a table as of the change in hand, good until the next call. */
+CachedTable *
+table_cache_get(Relation relation)
+{
+	Oid			relid = RelationGetRelid(relation);
+
+	if (unlikely(all_stale))
+		start_afresh();
+
+	if (latest == NULL || latest->relid != relid)
+	{
+		bool		found;
+
+		latest = hash_search(tables, &relid, HASH_ENTER, &found);
+		if (!found)
+			*latest = (CachedTable) {.relid = relid};
+	}
+
+	if (!latest->is_valid)
+		fill_entry(latest, relation);
+	return latest;
+}

@@ -1,0 +1,26 @@
+/*
+ * table_cache.h
+ *	  What a decoding worker remembers of the tables that it meets.
+ */
+#ifndef SLOTCTL_TABLE_CACHE_H
+#define SLOTCTL_TABLE_CACHE_H
+
+#include "changes/change_query.h"
+#include "changes/row_change.h"
+#include "deparse/row_json.h"
+
+typedef struct CachedTable
+{
+	Oid			relid;			/* hash key */
+	bool		is_valid;
+	bool		is_wanted;		/* if not, the rest is unset */
+	MemoryContext context;
+	TableShape *shape;
+	JsonLayout *layout;
+	RowChange  *row;
+} CachedTable;
+
+extern void table_cache_init(const ChangeQuery *query, pg_tz *json_zone);
+extern CachedTable *table_cache_get(Relation relation);
+
+#endif							/* SLOTCTL_TABLE_CACHE_H */

@@ -1,0 +1,263 @@
+/*
+ * table_filter.c
+ *	  Which tables a user's list of names stands for.
+ *
+ * A name stands for the table that has it today, whatever that was called
+ * before, and for any table at the times when it had the name.  Partitions and
+ * inheritance children go with the table that they belonged to at the time.
+ *
+ * A name that no table has today is "former".  The tables that it is found to
+ * mean stay chosen after they are renamed, or undoing "the changes to t" would
+ * stop half way.  That makes the choice depend on earlier transactions, so one
+ * worker has to see them all.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "commands/dbcommands.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/varlena.h"
+
+#include "base/compat.h"
+#include "base/string_list.h"
+#include "changes/historic_catalog.h"
+#include "changes/table_filter.h"
+
+#define MAX_TABLE_NAMES 100000
+
+typedef struct ChosenName
+{
+	NameData	schema;			/* empty for any on the search path */
+	NameData	table;
+	Oid			relid;			/* today's table; invalid for a former name */
+	bool		is_unlogged;	/* does something with no WAL have the name? */
+	bool		matched;
+} ChosenName;
+
+struct TableChoice
+{
+	int			elevel;			/* for a name that matches nothing */
+	int			nnames;
+	ChosenName *names;
+	List	   *search_path;	/* names of schemas */
+	List	   *remembered;		/* OIDs that former names were found to mean */
+};
+
+/* The caller's search path, with any schemas that have been dropped. */
+static List *
+search_path_names(void)
+{
+	List	   *names;
+	ListCell   *cell;
+
+	if (!SplitIdentifierString(pstrdup(namespace_search_path), ',', &names))
+		elog(ERROR, "invalid list syntax in search_path");
+
+	foreach(cell, names)
+	{
+		if (strcmp(lfirst(cell), "$user") == 0)
+			lfirst(cell) = GetUserNameFromId(GetUserId(), false);
+	}
+	return names;
+}
+
+static void
+parse_name(ChosenName *name, const char *typed)
+{
+	List	   *parts;
+	Oid			relid;
+	char		kind;
+
+	if (!SplitIdentifierString(pstrdup(typed), '.', &parts) ||
+		parts == NIL || list_length(parts) > 3 ||
+		strlen(linitial(parts)) == 0 || strlen(llast(parts)) == 0 ||
+		(list_length(parts) == 3 && strlen(lsecond(parts)) == 0))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid table name \"%s\"", typed),
+				errhint("Write a name as in SQL, with double quotes where it needs them."));
+
+	if (list_length(parts) == 3)
+	{
+		if (strcmp(linitial(parts), get_database_name(MyDatabaseId)) != 0)
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot read changes to table \"%s\" of another database", typed),
+					errhint("Connect to that database."));
+		parts = list_delete_first(parts);
+	}
+
+	namestrcpy(&name->table, llast(parts));
+	if (list_length(parts) == 2)
+	{
+		/* Reading WAL takes no rights on the schema. */
+		namestrcpy(&name->schema, linitial(parts));
+		relid = get_relname_relid(llast(parts), get_namespace_oid(linitial(parts), true));
+	}
+	else
+		relid = RelnameGetRelid(llast(parts));
+
+	kind = get_rel_relkind(relid);
+	if (kind == '\0')
+		return;
+
+	name->is_unlogged = relid < FirstNormalObjectId ||
+		(kind != RELKIND_PARTITIONED_TABLE &&
+		 (kind != RELKIND_RELATION || get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT));
+	if (!name->is_unlogged)
+	{
+		name->relid = relid;
+		namestrcpy(&name->schema, get_namespace_name(get_rel_namespace(relid)));
+	}
+}
+
+/*
+ * Parse an array of names as SQL would.  Any that matches nothing will be
+ * reported at elevel once the range has been read.
+ */
+TableChoice *
+table_choice_parse(ArrayType *names, int elevel)
+{
+	TableChoice *choice = palloc0(sizeof(TableChoice));
+	Datum	   *elements;
+	bool	   *isnull;
+
+	if (ArrayGetNItems(ARR_NDIM(names), ARR_DIMS(names)) > MAX_TABLE_NAMES)
+		ereport(ERROR,
+				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("cannot choose more than %d tables by name", MAX_TABLE_NAMES),
+				errhint("Pass NULL to choose all tables."));
+
+	deconstruct_array(names, TEXTOID, -1, false, TYPALIGN_INT,
+					  &elements, &isnull, &choice->nnames);
+	choice->elevel = elevel;
+	choice->names = palloc0(choice->nnames * sizeof(ChosenName));
+	choice->search_path = search_path_names();
+
+	for (int i = 0; i < choice->nnames; i++)
+	{
+		if (isnull[i])
+			ereport(ERROR,
+					errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("table name must not be null"));
+		parse_name(&choice->names[i], TextDatumGetCString(elements[i]));
+	}
+	return choice;
+}
+
+/* Is the choice the same whichever transactions a worker gets to see? */
+bool
+table_choice_is_settled(const TableChoice *choice)
+{
+	for (int i = 0; i < choice->nnames; i++)
+	{
+		if (!OidIsValid(choice->names[i].relid))
+			return false;
+	}
+	return true;
+}
+
+void
+table_choice_pack(StringInfo out, const TableChoice *choice)
+{
+	pq_sendint32(out, choice->elevel);
+	pq_sendint32(out, choice->nnames);
+	pq_sendbytes(out, (char *) choice->names, choice->nnames * sizeof(ChosenName));
+	string_list_pack(out, choice->search_path);
+}
+
+TableChoice *
+table_choice_unpack(StringInfo in)
+{
+	TableChoice *choice = palloc0(sizeof(TableChoice));
+
+	choice->elevel = pq_getmsgint(in, 4);
+	choice->nnames = pq_getmsgint(in, 4);
+	choice->names = palloc(choice->nnames * sizeof(ChosenName));
+	pq_copymsgbytes(in, (char *) choice->names, choice->nnames * sizeof(ChosenName));
+	choice->search_path = string_list_unpack(in);
+	return choice;
+}
+
+static bool
+has_name(const TableChoice *choice, const TableVersion *table, const ChosenName *name)
+{
+	if (strcmp(NameStr(name->table), NameStr(table->name)) != 0)
+		return false;
+	if (NameStr(name->schema)[0] != '\0')
+		return strcmp(NameStr(name->schema), NameStr(table->schema)) == 0;
+	return string_list_has(choice->search_path, NameStr(table->schema));
+}
+
+static void
+remember(TableChoice *choice, Oid relid)
+{
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(choice));
+
+	choice->remembered = list_append_unique_oid(choice->remembered, relid);
+	MemoryContextSwitchTo(previous);
+}
+
+/* Is the table, as the snapshot shows it, one of those chosen? */
+bool
+table_choice_includes(TableChoice *choice, Oid relid, Snapshot snapshot)
+{
+	bool		included = list_member_oid(choice->remembered, relid);
+	TableVersion table;
+	ListCell   *cell;
+
+	check_stack_depth();
+	if (!table_version_read(&table, relid, snapshot))
+		return false;
+
+	/* Go on after a match: another name may be waiting for its first. */
+	for (int i = 0; i < choice->nnames; i++)
+	{
+		ChosenName *name = &choice->names[i];
+
+		if (name->relid != relid && !has_name(choice, &table, name))
+			continue;
+		name->matched = included = true;
+		if (!OidIsValid(name->relid))
+			remember(choice, relid);
+	}
+
+	foreach(cell, table_version_parents(relid, snapshot))
+		included |= table_choice_includes(choice, lfirst_oid(cell), snapshot);
+	return included;
+}
+
+/* Report the former names that no table in the range turned out to have. */
+void
+table_choice_report(const TableChoice *choice)
+{
+	for (int i = 0; i < choice->nnames; i++)
+	{
+		const ChosenName *name = &choice->names[i];
+		const char *schema = NameStr(name->schema);
+		char	   *typed;
+
+		if (OidIsValid(name->relid) || name->matched)
+			continue;
+
+		typed = quote_qualified_identifier(*schema ? schema : NULL, NameStr(name->table));
+		if (name->is_unlogged)
+			ereport(choice->elevel,
+					errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("%s is not a table whose changes can be read", typed),
+					errdetail("Only users' tables that are neither temporary nor unlogged have their rows in WAL."));
+		else
+			ereport(choice->elevel,
+					errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("table %s does not exist", typed),
+					errdetail("No table had that name when it changed in the range, either."),
+					errhint("Check the name's schema and its double quotes."));
+	}
+}

@@ -1,0 +1,318 @@
+/*
+ * table_desc.c
+ *	  What must be known of a table to print its rows and write SQL for them.
+ *
+ * This serves a table as it was, under a historic snapshot, and as it is
+ * today.  Either way the settings for writing must be fixed, so that names of
+ * types come out qualified and values in their fixed forms.
+ *
+ * A type keeps its OID when an enum's label is renamed or a composite's field
+ * is replaced, yet text from before then reads as another value.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "base/compat.h"
+#include "deparse/table_desc.h"
+
+static void add_type(TypePrint *print, Oid type, Oid limit);
+
+static void
+add_labels(TypePrint *print, Oid type, Oid limit)
+{
+	CatCList   *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+
+	for (int i = 0; i < labels->n_members; i++)
+	{
+		Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
+
+		if (label->oid > limit)
+			continue;
+		print->hash += (uint32) hash_bytes_extended((unsigned char *) NameStr(label->enumlabel),
+													strlen(NameStr(label->enumlabel)), label->oid);
+		print->newest_label = Max(print->newest_label, label->oid);
+	}
+	ReleaseCatCacheList(labels);
+}
+
+static void
+add_fields(TypePrint *print, Oid type, Oid limit)
+{
+	TupleDesc	fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+	for (int i = 0; i < fields->natts; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(fields, i);
+
+		if (field->attisdropped)
+			continue;
+		print->hash = hash_combine(hash_combine(print->hash, i + 1), field->atttypid);
+		add_type(print, field->atttypid, limit);
+	}
+	FreeTupleDesc(fields);
+}
+
+static void
+add_type(TypePrint *print, Oid type, Oid limit)
+{
+	if (type < FirstNormalObjectId)
+		return;
+
+	check_stack_depth();
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_ENUM:
+			add_labels(print, type, limit);
+			break;
+		case TYPTYPE_COMPOSITE:
+			add_fields(print, type, limit);
+			break;
+		case TYPTYPE_DOMAIN:
+			add_type(print, getBaseType(type), limit);
+			break;
+		case TYPTYPE_RANGE:
+			add_type(print, get_range_subtype(type), limit);
+			break;
+		case TYPTYPE_MULTIRANGE:
+			add_type(print, get_multirange_range(type), limit);
+			break;
+		default:
+			add_type(print, get_element_type(type), limit);
+			break;
+	}
+}
+
+/*
+ * A type's fingerprint, less any labels newer than the given one.  Adding a
+ * label changes the meaning of no text.
+ */
+TypePrint
+type_print(Oid type, Oid newest_label)
+{
+	TypePrint	print = {0, InvalidOid};
+
+	add_type(&print, type, newest_label);
+	return print;
+}
+
+static Comparison
+choose_comparison(Oid type, int32 typmod)
+{
+	switch (type)
+	{
+		case BITOID:
+		case BOOLOID:
+		case BYTEAOID:
+		case CIDROID:
+		case DATEOID:
+		case INETOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case MACADDROID:
+		case NAMEOID:
+		case OIDOID:
+		case TEXTOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+		case TIMETZOID:
+		case UUIDOID:
+		case VARBITOID:
+		case VARCHAROID:
+			return COMPARE_EQUAL;
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return COMPARE_FLOAT;
+		case BPCHAROID:
+			/* With no fixed length, trailing spaces are part of the value. */
+			return typmod >= 0 ? COMPARE_EQUAL : COMPARE_OUTPUT;
+		case NUMERICOID:
+			/* With no fixed scale, 1.0 and 1.00 are two values. */
+			return typmod >= 0 ? COMPARE_EQUAL : COMPARE_TEXT;
+		case JSONOID:
+		case JSONBOID:
+		case XMLOID:
+			return COMPARE_TEXT;
+		default:
+			return COMPARE_OUTPUT;
+	}
+}
+
+static void
+describe_column(Column *column, Form_pg_attribute attribute)
+{
+	int32		typmod = attribute->atttypmod;
+	Oid			type = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
+
+	column->is_generated = attribute->attgenerated != '\0';
+	column->is_virtual = column->is_generated &&
+		attribute->attgenerated != ATTRIBUTE_GENERATED_STORED;
+	column->is_identity = attribute->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
+	column->is_domain = type != attribute->atttypid;
+	column->loose_collation = OidIsValid(attribute->attcollation) &&
+		!get_collation_isdeterministic(attribute->attcollation);
+
+	column->name = pstrdup(NameStr(attribute->attname));
+	column->sql_name = quote_identifier(column->name);
+	column->sql_name_length = strlen(column->sql_name);
+
+	value_type_init(&column->type, type);
+	column->typmod = typmod;
+	column->print = type_print(type, OID_MAX);
+	column->sql_type = format_type_with_typemod(type, -1);
+
+	if (column->loose_collation)
+		column->comparison = COMPARE_OUTPUT;
+	else if (type_is_enum(attribute->atttypid))
+		column->comparison = COMPARE_EQUAL;
+	else
+		column->comparison = choose_comparison(type, typmod);
+}
+
+static void
+describe_missing_value(Column *column, TupleDesc descriptor, AttrNumber attnum)
+{
+	bool		isnull;
+	Datum		value = getmissingattr(descriptor, attnum, &isnull);
+
+	if (!isnull)
+		column->missing = value_text(&column->type,
+									 datumCopy(value, column->type.by_value, column->type.length));
+}
+
+/* The type's equality operator as SQL spells it, or NULL if it has none. */
+static const char *
+equality_operator(Oid type)
+{
+	Oid			operator = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+	HeapTuple	tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
+	Form_pg_operator form;
+	const char *result;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	if (form->oprnamespace == PG_CATALOG_NAMESPACE)
+		result = pstrdup(NameStr(form->oprname));
+	else
+		result = psprintf("OPERATOR(%s.%s)",
+						  quote_identifier(get_namespace_name(form->oprnamespace)),
+						  NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+/* Does the index tell all rows apart, at every moment of a transaction? */
+static bool
+is_key(HeapTuple tuple, TupleDesc table)
+{
+	Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+	if (!index->indisunique || !index->indimmediate || !index->indisvalid ||
+		!heap_attisnull(tuple, Anum_pg_index_indpred, NULL))
+		return false;
+
+	for (int i = 0; i < index->indnkeyatts; i++)
+	{
+		AttrNumber	attnum = index->indkey.values[i];
+
+		if (attnum <= 0 || !TupleDescAttr(table, attnum - 1)->attnotnull)
+			return false;
+	}
+	return true;
+}
+
+/* Make the index the shape's key, if it can be one. */
+static bool
+try_key(TableShape *shape, Relation relation, Oid index_oid)
+{
+	HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index_oid));
+	Form_pg_index index;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	index = (Form_pg_index) GETSTRUCT(tuple);
+	shape->has_key = is_key(tuple, RelationGetDescr(relation));
+	for (int i = 0; shape->has_key && i < index->indnkeyatts; i++)
+	{
+		Column	   *column = &shape->columns[index->indkey.values[i] - 1];
+
+		column->in_key = true;
+		column->key_operator = equality_operator(column->type.oid);
+	}
+	ReleaseSysCache(tuple);
+	return shape->has_key;
+}
+
+/* Prefer the replica identity, then the primary key, then any unique index. */
+static void
+choose_key(TableShape *shape, Relation relation)
+{
+	List	   *indexes = RelationGetIndexList(relation);
+	ListCell   *cell;
+
+	shape->logs_key = try_key(shape, relation, relation->rd_replidindex);
+	if (shape->logs_key || try_key(shape, relation, relation->rd_pkindex))
+		return;
+
+	foreach(cell, indexes)
+	{
+		if (try_key(shape, relation, lfirst_oid(cell)))
+			return;
+	}
+}
+
+/* Describe an open table, in the current memory context. */
+TableShape *
+table_shape(Relation relation)
+{
+	TableShape *shape = palloc0(sizeof(TableShape));
+	TupleDesc	descriptor = RelationGetDescr(relation);
+
+	shape->relid = RelationGetRelid(relation);
+	shape->file_number = relation->rd_rel->relfilenode;
+	shape->schema_name = get_namespace_name(RelationGetNamespace(relation));
+	if (shape->schema_name == NULL)
+		elog(ERROR, "cache lookup failed for namespace %u", RelationGetNamespace(relation));
+	shape->table_name = pstrdup(RelationGetRelationName(relation));
+	shape->sql_name = quote_qualified_identifier(shape->schema_name, shape->table_name);
+	shape->sql_name_length = strlen(shape->sql_name);
+	shape->logs_old_row = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
+
+	shape->ncolumns = descriptor->natts;
+	shape->columns = palloc0(sizeof(Column) * descriptor->natts);
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+
+		if (attribute->attisdropped)
+			shape->columns[i].is_dropped = true;
+		else
+		{
+			describe_column(&shape->columns[i], attribute);
+			describe_missing_value(&shape->columns[i], descriptor, i + 1);
+		}
+	}
+
+	choose_key(shape, relation);
+	return shape;
+}

@@ -1,0 +1,111 @@
+/*
+ * promotion.c
+ *	  Keeping consumers out after a promotion, until the copies have been checked.
+ *
+ * A takeover is pending from the start of the server, so that no connection
+ * can slip in between the end of recovery and the launcher's hearing of it.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "pgstat.h"
+#include "storage/condition_variable.h"
+#include "storage/fd.h"
+#include "utils/timestamp.h"
+
+#include "base/pause.h"
+#include "failover/promotion.h"
+#include "history/worker_requests.h"
+#include "slot/slot_access.h"
+#include "slot/slot_meta.h"
+
+#define TIMEOUT_MS 20000
+#define POLL_MS 100
+
+typedef struct Takeover
+{
+	bool		pending;
+	ConditionVariable ended;
+	TimestampTz deadline;		/* under the lock; 0 until someone waits */
+} Takeover;
+
+static Takeover *takeover = NULL;
+static LWLock *lock;
+
+/* Will this start-up end in a promotion, or did the last one not finish its own? */
+static bool
+may_have_copies(void)
+{
+	bool		found = access(STANDBY_SIGNAL_FILE, F_OK) == 0 || access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
+	DIR		   *slots = AllocateDir("pg_replslot");
+	const struct dirent *slot;
+
+	while (!found && (slot = ReadDirExtended(slots, "pg_replslot", LOG)) != NULL)
+	{
+		if (slot_name_is_valid(slot->d_name) && slot_name_is_reserved(slot->d_name))
+			found = slot_note_read(slot->d_name).role == SLOT_COPY;
+	}
+	(void) FreeDir(slots);
+	return found;
+}
+
+static Size
+area_size(void)
+{
+	return sizeof(Takeover);
+}
+
+static void
+attach_area(void *memory, LWLock *area_lock, bool is_new)
+{
+	takeover = memory;
+	lock = area_lock;
+	if (is_new)
+	{
+		takeover->pending = requests_can_be_served() && may_have_copies();
+		ConditionVariableInit(&takeover->ended);
+	}
+}
+
+const SharedArea takeover_area = {"pg_slotctl takeover", area_size, attach_area};
+
+/* Is this a standby, or a promoted one whose slots have not all been checked? */
+bool
+takeover_is_pending(void)
+{
+	return takeover != NULL && takeover->pending;
+}
+
+/* For the launcher: every database has had its first round as a primary. */
+void
+takeover_end(void)
+{
+	takeover->pending = false;
+	ConditionVariableBroadcast(&takeover->ended);
+}
+
+/*
+ * Just after a promotion, waits until the slots have been checked.  A server
+ * whose workers cannot run must not stay closed, so the wait has an end.
+ */
+void
+takeover_wait(void)
+{
+	TimestampTz deadline;
+
+	if (!takeover_is_pending() || RecoveryInProgress())
+		return;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	if (takeover->deadline == 0)
+		takeover->deadline = pause_deadline(TIMEOUT_MS);
+	deadline = takeover->deadline;
+	LWLockRelease(lock);
+	requests_wake_launcher();
+
+	while (takeover->pending && GetCurrentTimestamp() < deadline)
+		(void) ConditionVariableTimedSleep(&takeover->ended, POLL_MS, PG_WAIT_EXTENSION);
+	ConditionVariableCancelSleep();
+}

@@ -1,0 +1,26 @@
+/*
+ * slot_export.h
+ *	  The document that export_slots() writes and import_slots() reads.
+ */
+#ifndef SLOTCTL_SLOT_EXPORT_H
+#define SLOTCTL_SLOT_EXPORT_H
+
+#include "utils/jsonb.h"
+
+#include "position/slot_move.h"
+
+typedef struct StateDoc
+{
+	uint64		system_identifier;
+	const char *database;
+	Oid			database_oid;	/* invalid if the document does not say */
+	TimeLineID	timeline;
+	List	   *history;		/* TimeLineHistoryEntry, newest first; may be
+								 * NIL */
+	List	   *slots;			/* of SlotState */
+} StateDoc;
+
+extern Jsonb *state_doc_write(const StateDoc *doc);
+extern StateDoc state_doc_read(Jsonb *json);
+
+#endif							/* SLOTCTL_SLOT_EXPORT_H */

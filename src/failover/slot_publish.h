@@ -1,0 +1,29 @@
+/*
+ * slot_publish.h
+ *	  The primary's slots as its marks tell them to standbys.
+ */
+#ifndef SLOTCTL_SLOT_PUBLISH_H
+#define SLOTCTL_SLOT_PUBLISH_H
+
+#include "position/slot_move.h"
+
+typedef struct CarriedSlot
+{
+	SlotState	state;
+	Oid			database;		/* another database's slot is listed, not
+								 * carried */
+	bool		chosen;			/* by the primary's synchronize_slot_names */
+	XLogRecPtr	furthest;		/* past confirmed_flush if it has been moved
+								 * back */
+	TransactionId held_xmin;	/* what the keeper holds for a copy, if it can */
+} CarriedSlot;
+
+extern List *carried_read(void);
+extern const CarriedSlot *carried_find(List *slots, const char *name);
+extern bool carried_is_behind(const CarriedSlot *slot, XLogRecPtr position);
+extern List *carried_gather(List *published);
+extern bool carried_is_outdated(List *published, List *current, XLogRecPtr active_lsn);
+extern TransactionId carried_hold(List *published, List *current, TransactionId xmin);
+extern void carried_write(List *published, List *current);
+
+#endif							/* SLOTCTL_SLOT_PUBLISH_H */

@@ -1,0 +1,226 @@
+/*
+ * history_funcs.c
+ *	  The history view, mark(), and turning history on and off.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "commands/event_trigger.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+#include "base/checks.h"
+#include "base/compat.h"
+#include "failover/slot_sync.h"
+#include "history/history.h"
+#include "history/keeper.h"
+#include "history/store.h"
+#include "history/window.h"
+#include "history/worker_requests.h"
+#include "restart/verify_horizon.h"
+#include "wal/wal_segments.h"
+
+typedef enum HistoryColumn
+{
+	HISTORY_STATE,
+	HISTORY_DETAIL,
+	HISTORY_OLDEST_LSN,
+	HISTORY_OLDEST_TIME,
+	HISTORY_LAST_MARK_TIME,
+	HISTORY_RETAINED_BYTES,
+	HISTORY_COLUMNS
+} HistoryColumn;
+
+typedef struct Status
+{
+	const char *state;
+	const char *detail;
+} Status;
+
+#define DISABLED "History has been disabled in this database. Run slotctl.enable_history()."
+
+PG_FUNCTION_INFO_V1(slotctl_history_status);
+PG_FUNCTION_INFO_V1(slotctl_mark);
+PG_FUNCTION_INFO_V1(slotctl_enable_history);
+PG_FUNCTION_INFO_V1(slotctl_disable_history);
+PG_FUNCTION_INFO_V1(slotctl_before_drop);
+
+/* Has this transaction perhaps turned history on or off? */
+static bool may_have_switched = false;
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if (!may_have_switched)
+		return;
+	if (event == XACT_EVENT_PRE_COMMIT && !OidIsValid(store_find(MARKS_RELATION)))
+		(void) keeper_drop();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+	{
+		may_have_switched = false;
+		requests_ask_for_round();
+	}
+}
+
+static void
+watch_transaction(void)
+{
+	static bool registered = false;
+
+	if (!registered)
+		RegisterXactCallback(at_transaction_end, NULL);
+	registered = may_have_switched = true;
+}
+
+/*
+ * The event trigger for commands that may drop the extension.  It makes the
+ * keeper go with it even if the library is not preloaded.
+ */
+Datum
+slotctl_before_drop(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not fired as an event trigger");
+	watch_transaction();
+	PG_RETURN_NULL();
+}
+
+static Datum
+switch_history(bool enabled, const char *command)
+{
+	require_superuser("enable or disable history");
+	PreventCommandDuringRecovery(command);
+	PreventCommandIfReadOnly(command);
+	watch_transaction();
+	if (!enabled || !history_is_enabled())
+		history_set_enabled(enabled);
+	PG_RETURN_VOID();
+}
+
+Datum
+slotctl_enable_history(PG_FUNCTION_ARGS)
+{
+	return switch_history(true, "enable_history()");
+}
+
+Datum
+slotctl_disable_history(PG_FUNCTION_ARGS)
+{
+	return switch_history(false, "disable_history()");
+}
+
+/* The worker writes the mark, so it stands whatever becomes of our transaction. */
+Datum
+slotctl_mark(PG_FUNCTION_ARGS)
+{
+	const char *problem;
+	RoundResult round;
+
+	require_replication();
+	PreventCommandDuringRecovery("mark()");
+	problem = history_is_enabled() ? history_config_problem() : DISABLED;
+	if (problem == NULL)
+	{
+		round = requests_run_round(true);
+		if (round.succeeded && round.enabled)
+			PG_RETURN_LSN(round.mark_lsn);
+		problem = round.succeeded ? "The transaction that starts history has not committed." : round.problem;
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("could not record a mark"),
+			errdetail_internal("%s", problem),
+			errhint("slotctl.history shows the state of history."));
+	pg_unreachable();
+}
+
+/* Why no worker is keeping history up, although it is enabled; or NULL. */
+static const char *
+worker_problem(void)
+{
+	RoundResult round;
+
+	if (!requests_launcher_is_running())
+		return "The launcher is not running. If this lasts, raise max_worker_processes and restart.";
+	if (!requests_last_round(MyDatabaseId, &round) || (round.succeeded && !round.enabled))
+		requests_ask_for_round();
+	return requests_last_problem(MyDatabaseId);
+}
+
+/* For a database with a keeper but no position that works. */
+static Status
+waiting_status(const Window *window)
+{
+	Mark		newest;
+	Mark		lost;
+
+	if (XLogRecPtrIsInvalid(window->floor.lsn) || !marks_newest(&newest))
+		return (Status) {"starting", RecoveryInProgress() ?
+		"Waiting for a mark from the primary; slotctl.mark() there writes one." : "Waiting for the first mark."};
+
+	if (marks_first(marks_from_lsn(window->floor.lsn - 1, BackwardScanDirection), &lost) &&
+		TransactionIdPrecedes(newest.xmin, lost.xmax))
+		return (Status) {"stalled",
+			psprintf("Transaction %u began before the oldest WAL that is held. End it, or raise slotctl.history_max_size.",
+					 newest.xmin)};
+	return (Status) {"starting", psprintf("Waiting for transaction %u to end.", newest.xmin)};
+}
+
+static Status
+history_status(const Window *window)
+{
+	const char *problem = history_config_problem();
+
+	if (!history_is_enabled())
+		return (Status) {"off", DISABLED};
+	if (problem != NULL && window->kept)
+		return (Status) {"stalled",
+			psprintf("%s Until then nothing moves the keeper, and the WAL that it holds grows without limit; slotctl.disable_history() frees it.",
+					 problem)};
+	if (problem != NULL)
+		return (Status) {"off", problem};
+
+	problem = worker_problem();
+	if (problem == NULL && RecoveryInProgress() && !XLogRecPtrIsInvalid(window->oldest.lsn))
+		(void) proof_floor(&problem);
+	if (problem != NULL)
+		return (Status) {"stalled", problem};
+	if (XLogRecPtrIsInvalid(window->oldest.lsn))
+		return waiting_status(window);
+
+	if (RecoveryInProgress() && standby_keeper_lacks_xmin())
+		return (Status) {"ready",
+		"The window will start anew at promotion: with hot_standby_feedback and no primary_slot_name, holding it would hold back VACUUM of the primary's tables. Set primary_slot_name."};
+	return (Status) {"ready", "Every position from oldest_lsn to now works."};
+}
+
+Datum
+slotctl_history_status(PG_FUNCTION_ARGS)
+{
+	Datum		values[HISTORY_COLUMNS];
+	bool		nulls[HISTORY_COLUMNS] = {0};
+	Mark		newest = {0};
+	TupleDesc	columns;
+	Window		window;
+	Status		status;
+
+	require_monitor();
+	window = window_read();
+	status = history_status(&window);
+	(void) marks_newest(&newest);
+
+	values[HISTORY_STATE] = CStringGetTextDatum(status.state);
+	values[HISTORY_DETAIL] = CStringGetTextDatum(status.detail);
+	values[HISTORY_OLDEST_LSN] = LSNGetDatum(window.oldest.lsn);
+	values[HISTORY_OLDEST_TIME] = TimestampTzGetDatum(window.oldest.time);
+	nulls[HISTORY_OLDEST_LSN] = nulls[HISTORY_OLDEST_TIME] = XLogRecPtrIsInvalid(window.oldest.lsn);
+	values[HISTORY_LAST_MARK_TIME] = TimestampTzGetDatum(newest.time);
+	nulls[HISTORY_LAST_MARK_TIME] = XLogRecPtrIsInvalid(newest.lsn);
+	values[HISTORY_RETAINED_BYTES] = Int64GetDatum(window.kept ? (int64) (wal_now() - window.held_lsn) : 0);
+
+	(void) get_call_result_type(fcinfo, NULL, &columns);
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls)));
+}

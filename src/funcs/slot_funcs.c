@@ -1,0 +1,158 @@
+/*
+ * slot_funcs.c
+ *	  create_slot(), seek_slot() and pg_create_logical_replication_slot_lsn().
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/pg_lsn.h"
+
+#include "base/checks.h"
+#include "base/compat.h"
+#include "failover/promotion.h"
+#include "history/worker_requests.h"
+#include "position/position.h"
+#include "position/publications.h"
+#include "position/slot_move.h"
+#include "slot/slot_access.h"
+#include "wal/timelines.h"
+
+PG_FUNCTION_INFO_V1(slotctl_create_slot);
+PG_FUNCTION_INFO_V1(slotctl_create_slot_lsn);
+PG_FUNCTION_INFO_V1(slotctl_seek_slot);
+
+static bool
+force_argument(FunctionCallInfo fcinfo, int argno)
+{
+	if (!flag_argument(fcinfo, argno, "force"))
+		return false;
+	require_superuser("force a position");
+	return true;
+}
+
+static void
+begin_call(FunctionCallInfo fcinfo)
+{
+	require_replication();
+	require_decoding();
+	require_argument(fcinfo, 0, "slot_name");
+	takeover_wait();
+}
+
+/*
+ * Warns of publications that the slot is too old for.  Returns the row
+ * (slot_name, lsn, restart_lsn), or as much of it as the function has.
+ */
+static Datum
+end_call(FunctionCallInfo fcinfo, XLogRecPtr position)
+{
+	const ReplicationSlot *slot = slot_copy(NameStr(*PG_GETARG_NAME(0)));
+	Datum		values[] = {PG_GETARG_DATUM(0), LSNGetDatum(position),
+	LSNGetDatum(slot != NULL ? slot->data.restart_lsn : InvalidXLogRecPtr)};
+	bool		nulls[] = {false, false, slot == NULL};
+	TupleDesc	columns;
+
+	if (slot != NULL)
+		publications_check(NameStr(slot->data.plugin), position);
+	(void) get_call_result_type(fcinfo, NULL, &columns);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+}
+
+static void
+check_failover_flag(bool temporary)
+{
+	if (!SERVER_SYNCS_SLOTS)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("slots have no failover flag before PostgreSQL 17"),
+				errhint("Leave it out: standbys carry the slots that slotctl.synchronize_slot_names chooses."));
+	if (temporary || RecoveryInProgress())
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				temporary ? errmsg("cannot set the failover flag of a temporary slot") :
+				errmsg("cannot set the failover flag of a slot on a standby"),
+				errhint("Leave the flag out."));
+}
+
+/* The first two arguments give the name and the plugin; the state, the rest. */
+static Datum
+create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force)
+{
+	Target		target = {.position = state.confirmed_flush, .force = force};
+	const char *refusal;
+
+	require_argument(fcinfo, 1, "plugin");
+	state.name = *PG_GETARG_NAME(0);
+	state.plugin = *PG_GETARG_NAME(1);
+	state.two_phase_at = state.two_phase ? state.confirmed_flush : InvalidXLogRecPtr;
+	slot_check_new(NameStr(state.name), NameStr(state.plugin));
+	if (state.failover)
+		check_failover_flag(temporary);
+	require_plugin(NameStr(state.plugin));
+
+	refusal = place_new(&state, target, temporary, SLOT_UNKNOWN);
+	if (refusal != NULL)
+		reach_refuse(&target, refusal);
+	if (!temporary)
+		requests_ask_for_round();
+	return end_call(fcinfo, state.confirmed_flush);
+}
+
+Datum
+slotctl_create_slot(PG_FUNCTION_ARGS)
+{
+	SlotState	state = {0};
+	bool		temporary;
+	bool		force;
+
+	begin_call(fcinfo);
+	temporary = flag_argument(fcinfo, 3, "temporary");
+	state.two_phase = flag_argument(fcinfo, 4, "two_phase");
+	state.failover = flag_argument(fcinfo, 5, "failover");
+	force = force_argument(fcinfo, 6);
+	state.confirmed_flush = position_start_arg(fcinfo, 2);
+	return create_slot(fcinfo, state, temporary, force);
+}
+
+/* pg_tm_aux's call.  Its "force" only allows an LSN on the current timeline. */
+Datum
+slotctl_create_slot_lsn(PG_FUNCTION_ARGS)
+{
+	SlotState	state = {0};
+
+	begin_call(fcinfo);
+	require_argument(fcinfo, 3, "restart_lsn");
+	state.confirmed_flush = position_start_arg(fcinfo, 3);
+	if (!flag_argument(fcinfo, 4, "force") && state.confirmed_flush > timeline_begin())
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("position %X/%X is on the current timeline",
+					   LSN_FORMAT_ARGS(state.confirmed_flush)),
+				errdetail("If it comes from before a failover, its consumer was ahead of this server."),
+				errhint("Pass force => true if it was read from this server."));
+	return create_slot(fcinfo, state, flag_argument(fcinfo, 2, "temporary"), false);
+}
+
+static const char *
+seek_to_target(void *arg)
+{
+	const Target *target = arg;
+
+	return seek_acquired(target->position, target->position, target->force);
+}
+
+Datum
+slotctl_seek_slot(PG_FUNCTION_ARGS)
+{
+	Target		target = {0};
+	const char *refusal;
+
+	begin_call(fcinfo);
+	target.force = force_argument(fcinfo, 2);
+	target.position = position_start_arg(fcinfo, 1);
+
+	refusal = place_with_slot(NameStr(*PG_GETARG_NAME(0)), seek_to_target, &target);
+	if (refusal != NULL)
+		reach_refuse(&target, refusal);
+	return end_call(fcinfo, target.position);
+}

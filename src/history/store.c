@@ -1,0 +1,256 @@
+/*
+ * store.c
+ *	  The extension's own relations, written so that logical decoding sees nothing.
+ *
+ * They are materialized views: WAL-logged and indexed like tables, but no
+ * publication can include one and pg_dump leaves their rows out.  The heap's
+ * own WAL records would still show in users' streams, a delete as a change
+ * and an insert as an empty transaction.  So rows are added and deleted here
+ * with generic WAL records, which decoding passes over.  What ends up on the
+ * page is what the heap would have put there: visibility, pruning and VACUUM
+ * work as ever, and no step needs a lock that would stall a standby.
+ *
+ * There is no row locking.  Writers exclude each other with history_lock().
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/generic_xlog.h"
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/pg_extension.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "history/store.h"
+
+/* The OID of one of our relations or indexes; invalid without the extension. */
+Oid
+store_find(const char *name)
+{
+	Relation	extensions = table_open(ExtensionRelationId, AccessShareLock);
+	Oid			relid = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple	tuple;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(EXTENSION_NAME));
+	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+		relid = get_relname_relid(name, ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace);
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+	return relid;
+}
+
+/* NULL if the extension is not installed in this database. */
+Relation
+store_open(const char *name, LOCKMODE mode)
+{
+	Oid			relid = store_find(name);
+	Relation	relation = OidIsValid(relid) ? try_relation_open(relid, mode) : NULL;
+
+	if (relation != NULL &&
+		(relation->rd_rel->relkind != RELKIND_MATVIEW ||
+		 !OidIsValid(getExtensionOfObject(RelationRelationId, relid))))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("relation \"%s\" is not the one that pg_slotctl made", name),
+				errhint("Drop the extension and create it again."));
+	return relation;
+}
+
+/*
+ * A registered snapshot of this moment, whatever the isolation level.  Unlike
+ * GetLatestSnapshot(), it can be had during a parallel query.
+ */
+Snapshot
+store_snapshot(Relation relation)
+{
+	return RegisterSnapshot(GetNonHistoricCatalogSnapshot(RelationGetRelid(relation)));
+}
+
+/* Copies of all rows. */
+List *
+store_rows(Relation relation)
+{
+	Snapshot	snapshot = store_snapshot(relation);
+	SysScanDesc scan = systable_beginscan(relation, InvalidOid, false, snapshot, 0, NULL);
+	List	   *rows = NIL;
+	HeapTuple	tuple;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, heap_copytuple(tuple));
+	systable_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	return rows;
+}
+
+/*
+ * Begins to change a locked page, and returns the copy to work on.  "map" is
+ * the pinned page of the visibility map, if the page is all-visible.
+ *
+ * A generic record holds the bytes that changed.  That will not do where a
+ * standby's page can differ in just those bytes, or not exist: then the
+ * caller asks for the whole page.
+ */
+static Page
+begin_change(GenericXLogState *change, Relation relation, Buffer buffer, Buffer map,
+			 bool whole_page)
+{
+	Page		page;
+
+	if (PageIsAllVisible(BufferGetPage(buffer)))
+	{
+		(void) visibilitymap_clear(relation, BufferGetBlockNumber(buffer), map,
+								   VISIBILITYMAP_VALID_BITS);
+		LockBuffer(map, BUFFER_LOCK_EXCLUSIVE);
+		START_CRIT_SECTION();
+		MarkBufferDirty(map);
+		(void) log_newpage_buffer(map, false);
+		END_CRIT_SECTION();
+		LockBuffer(map, BUFFER_LOCK_UNLOCK);
+		whole_page = true;
+	}
+	page = GenericXLogRegisterBuffer(change, buffer, whole_page ? GENERIC_XLOG_FULL_IMAGE : 0);
+	PageClearAllVisible(page);
+	return page;
+}
+
+static void
+finish_change(GenericXLogState *change, Buffer buffer, Buffer map)
+{
+	(void) GenericXLogFinish(change);
+	UnlockReleaseBuffer(buffer);
+	if (BufferIsValid(map))
+		ReleaseBuffer(map);
+}
+
+/* Evaluates no expression, so that a worker runs nobody's code. */
+static void
+insert_index_entries(Relation relation, ItemPointer tid, const Datum *values, const bool *nulls)
+{
+	ListCell   *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		Relation	index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		IndexInfo  *info = BuildIndexInfo(index);
+		Datum		keys[INDEX_MAX_KEYS];
+		bool		null_keys[INDEX_MAX_KEYS];
+
+		if (info->ii_Expressions != NIL || info->ii_Predicate != NIL)
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot maintain index \"%s\", which has an expression",
+						   RelationGetRelationName(index)),
+					errhint("Drop the index."));
+		for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+		{
+			keys[i] = values[info->ii_IndexAttrNumbers[i] - 1];
+			null_keys[i] = nulls[info->ii_IndexAttrNumbers[i] - 1];
+		}
+		if (info->ii_ReadyForInserts)
+			(void) index_insert(index, keys, null_keys, tid, relation, UNIQUE_CHECK_NO,
+								false, info);
+		index_close(index, RowExclusiveLock);
+	}
+}
+
+/* The row must be small enough to need no TOAST. */
+void
+store_insert(Relation relation, Datum *values, bool *nulls)
+{
+	HeapTuple	tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
+	Buffer		map = InvalidBuffer;
+	Buffer		buffer;
+	GenericXLogState *change;
+	Page		page;
+	OffsetNumber offset;
+
+	tuple->t_data->t_infomask |= HEAP_XMAX_INVALID;
+	HeapTupleHeaderSetXmin(tuple->t_data, GetCurrentTransactionId());
+	HeapTupleHeaderSetCmin(tuple->t_data, GetCurrentCommandId(true));
+	HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);
+
+	buffer = RelationGetBufferForTuple(relation, tuple->t_len, InvalidBuffer, 0, NULL,
+									   &map, NULL, 0);
+	change = GenericXLogStart(relation);
+	page = begin_change(change, relation, buffer, map, PageIsEmpty(BufferGetPage(buffer)));
+	offset = PageAddItem(page, (Item) tuple->t_data, tuple->t_len, InvalidOffsetNumber,
+						 false, true);
+	if (offset == InvalidOffsetNumber)
+		elog(ERROR, "no room for a row in \"%s\"", RelationGetRelationName(relation));
+	ItemPointerSet(&tuple->t_self, BufferGetBlockNumber(buffer), offset);
+	((HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset)))->t_ctid = tuple->t_self;
+	finish_change(change, buffer, map);
+
+	insert_index_entries(relation, &tuple->t_self, values, nulls);
+	pgstat_count_heap_insert(relation, 1);
+	heap_freetuple(tuple);
+}
+
+/* The row must be one that the latest snapshot sees. */
+void
+store_delete(Relation relation, ItemPointer tid)
+{
+	TransactionId xid = GetCurrentTransactionId();
+	CommandId	command = GetCurrentCommandId(true);
+	Buffer		buffer = ReadBuffer(relation, ItemPointerGetBlockNumber(tid));
+	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
+	Buffer		map = InvalidBuffer;
+	GenericXLogState *change;
+	HeapTupleHeader row;
+	Page		page;
+	bool		is_combo;
+
+	visibilitymap_pin(relation, ItemPointerGetBlockNumber(tid), &map);
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	page = BufferGetPage(buffer);
+	row = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
+	HeapTupleHeaderAdjustCmax(row, &command, &is_combo);
+
+	/* After a delete that aborted, a standby may have set its own hint bit. */
+	change = GenericXLogStart(relation);
+	page = begin_change(change, relation, buffer, map,
+						TransactionIdIsValid(HeapTupleHeaderGetRawXmax(row)));
+	row = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
+	row->t_infomask &= ~HEAP_XMAX_BITS;
+	row->t_infomask2 |= HEAP_KEYS_UPDATED;
+	HeapTupleHeaderSetXmax(row, xid);
+	HeapTupleHeaderSetCmax(row, command, is_combo);
+	PageSetPrunable(page, xid);
+	finish_change(change, buffer, map);
+
+	pgstat_count_heap_delete(relation);
+}
+
+/* Deletes all rows. */
+void
+store_clear(const char *name)
+{
+	Relation	relation = store_open(name, RowExclusiveLock);
+	ListCell   *cell;
+
+	if (relation == NULL)
+		return;
+	foreach(cell, store_rows(relation))
+	{
+		CHECK_FOR_INTERRUPTS();
+		store_delete(relation, &((HeapTuple) lfirst(cell))->t_self);
+	}
+	relation_close(relation, NoLock);
+	CommandCounterIncrement();
+}

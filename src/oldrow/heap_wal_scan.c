@@ -1,0 +1,450 @@
+/*
+ * heap_wal_scan.c
+ *	  A second pass over the WAL that trails decoding and keeps the heap logs of
+ *	  the tables whose old rows are asked for.
+ *
+ * Invariant: the log of a followed table has been given every record of that
+ * table from trail->start up to and including the one at trail->last.
+ *
+ * Nothing is done before the first question.  The trail then begins with the
+ * range, and once it has reached the decoder it shares the records that the
+ * decoder reads.  It begins again from further back only when a tuple turns out
+ * to be older; that happens at most twice.
+ *
+ * A table is followed from the first question about it, and catches up
+ * by reading again the stretch in which it had records.  Many tables would each
+ * read the same WAL, so when catching up has used its allowance a sweep takes
+ * along all that may yet be asked about.  That leaves only tables made later,
+ * so each stretch of WAL is read a bounded number of times.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_control.h"
+#include "miscadmin.h"
+#include "replication/reorderbuffer.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "base/hash_table.h"
+#include "oldrow/heap_wal_scan.h"
+#include "range/range_worker.h"
+#include "wal/wal_reader.h"
+
+/*
+ * The allowance: so many times the WAL since the last sweep, and for each file
+ * as many bytes as could be read in the time that a sweep spends on it.
+ */
+#define ALLOWED_REREADS 3
+#define ALLOWED_BYTES_PER_FILE 4096
+
+typedef enum Interest
+{
+	IGNORED,
+	CATCHING_UP,
+	FOLLOWED
+} Interest;
+
+/* A relation's file in this database, met in the WAL or asked for. */
+typedef struct TableFile
+{
+	Oid			number;			/* hash key */
+	Oid			tablespace;		/* of its latest record */
+	Interest	interest;
+	XLogRecPtr	first_ignored;	/* starts of records that the log lacks */
+	XLogRecPtr	last_ignored;
+	HeapLog		log;
+} TableFile;
+
+struct Trail
+{
+	MemoryContext context;
+	HeapLogSpace space;
+	HTAB	   *files;
+	TableFile  *recent_file;	/* the one looked up last */
+	TrailForecast forecast;
+	XLogRecPtr	swept_at;		/* or the start, before the first sweep */
+	uint64		caught_up;		/* bytes of WAL read again since then */
+
+	TrailStart	reach;
+	XLogRecPtr	start;
+	XLogRecPtr	last;			/* start of the last record taken, or invalid */
+	XLogReaderState *reader;	/* falls behind while the decoder's is shared */
+	XLogRecPtr	watched;		/* the decoder's last record, or invalid */
+
+	/* The first records that tell full_page_writes, and that it is off. */
+	XLogRecPtr	images_told;
+	XLogRecPtr	images_off;
+};
+
+static void watch_decoder(XLogReaderState *record, void *arg);
+
+static void
+start_at(Trail *trail, XLogRecPtr start)
+{
+	MemoryContext caller = MemoryContextSwitchTo(trail->context);
+
+	heap_log_open(&trail->space, range_restart_lsn(), (Size) logical_decoding_work_mem * 1024);
+	trail->reader = wal_open(start, range_end());
+	wal_skim(trail->reader, SKIM_INDEXES);
+	trail->start = start;
+	trail->swept_at = start;
+	trail->caught_up = 0;
+	trail->last = InvalidXLogRecPtr;
+	trail->images_told = InvalidXLogRecPtr;
+	trail->images_off = InvalidXLogRecPtr;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Make a trail for this worker's range.  It lasts as long as the process. */
+Trail *
+trail_begin(TrailForecast forecast)
+{
+	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl trail",
+												  ALLOCSET_DEFAULT_SIZES);
+	Trail	   *trail = MemoryContextAllocZero(context, sizeof(Trail));
+
+	trail->context = context;
+	trail->files = hash_table_create("pg_slotctl table files", sizeof(Oid), sizeof(TableFile), context);
+	trail->forecast = forecast;
+	trail->reach = TRAIL_FROM_RANGE;
+	start_at(trail, range_restart_lsn());
+	range_watch(watch_decoder, trail);
+	return trail;
+}
+
+HeapLogSpace *
+trail_space(Trail *trail)
+{
+	return &trail->space;
+}
+
+static void
+forget(TableFile *file)
+{
+	file->tablespace = InvalidOid;
+	file->first_ignored = InvalidXLogRecPtr;
+	file->last_ignored = InvalidXLogRecPtr;
+	memset(&file->log, 0, sizeof(HeapLog));
+}
+
+static TableFile *
+file_numbered(Trail *trail, Oid number)
+{
+	bool		found;
+
+	if (trail->recent_file != NULL && trail->recent_file->number == number)
+		return trail->recent_file;
+
+	trail->recent_file = hash_search(trail->files, &number, HASH_ENTER, &found);
+	if (!found)
+	{
+		forget(trail->recent_file);
+		trail->recent_file->interest = IGNORED;
+	}
+	return trail->recent_file;
+}
+
+/*
+ * Whether the record can be about a page of a heap.  All the blocks of such a
+ * record are of one relation.
+ */
+static bool
+may_concern_heap(XLogReaderState *record)
+{
+	RmgrId		rmid = XLogRecGetRmid(record);
+
+	return (rmid == RM_HEAP_ID || rmid == RM_HEAP2_ID ||
+			rmid == RM_XLOG_ID || rmid == RM_GENERIC_ID) &&
+		XLogRecHasBlockRef(record, 0);
+}
+
+/*
+ * Give the record to its table's log if we have that interest in the table.
+ * Otherwise return the table, if there is one.
+ */
+static TableFile *
+offer(Trail *trail, XLogReaderState *record, Interest interest)
+{
+	RelFileLocator locator;
+	TableFile  *file;
+
+	if (!may_concern_heap(record))
+		return NULL;
+	XLogRecGetBlockTag(record, 0, &locator, NULL, NULL);
+	if (locator_database(locator) != MyDatabaseId)
+		return NULL;
+
+	file = file_numbered(trail, locator_number(locator));
+	if (file->interest == IGNORED)
+		file->tablespace = locator_tablespace(locator);
+	if (file->interest != interest)
+		return file;
+
+	/* A number is unique only within a tablespace: never mix two files. */
+	if (file->tablespace != locator_tablespace(locator))
+	{
+		forget(file);
+		file->tablespace = locator_tablespace(locator);
+	}
+	heap_log_apply(&trail->space, &file->log, record);
+	return NULL;
+}
+
+/* Note what a record of the xlog resource manager says of full_page_writes. */
+static void
+note_image_setting(Trail *trail, XLogReaderState *record)
+{
+	Size		offset;
+
+	if (wal_is_xlog(record, XLOG_CHECKPOINT_ONLINE) || wal_is_xlog(record, XLOG_CHECKPOINT_SHUTDOWN))
+		offset = offsetof(CheckPoint, fullPageWrites);
+	else if (wal_is_xlog(record, XLOG_FPW_CHANGE))
+		offset = 0;
+	else
+		return;
+	if (XLogRecGetDataLen(record) <= offset)
+		return;
+
+	if (XLogRecPtrIsInvalid(trail->images_told))
+		trail->images_told = record->ReadRecPtr;
+	if (XLogRecPtrIsInvalid(trail->images_off) && !XLogRecGetData(record)[offset])
+		trail->images_off = record->ReadRecPtr;
+}
+
+/*
+ * Whether full_page_writes was off somewhere on the trail before lsn.  Where
+ * the WAL does not tell, today's setting stands in.
+ */
+bool
+trail_images_were_off(const Trail *trail, XLogRecPtr lsn)
+{
+	if (XLogRecPtrIsInvalid(trail->images_told) || trail->images_told > lsn)
+		return !fullPageWrites;
+	return !XLogRecPtrIsInvalid(trail->images_off) && trail->images_off <= lsn;
+}
+
+static void
+take_record(Trail *trail, XLogReaderState *record)
+{
+	TableFile  *ignored = offer(trail, record, FOLLOWED);
+
+	trail->last = record->ReadRecPtr;
+	if (ignored != NULL)
+	{
+		if (XLogRecPtrIsInvalid(ignored->first_ignored))
+			ignored->first_ignored = trail->last;
+		ignored->last_ignored = trail->last;
+	}
+	if (XLogRecGetRmid(record) == RM_XLOG_ID)
+		note_image_setting(trail, record);
+}
+
+/* Take in one more record, or return false at the end of the range. */
+bool
+trail_step(Trail *trail)
+{
+	if (trail->reader->ReadRecPtr < trail->last)
+	{
+		wal_seek(trail->reader, trail->last);
+		(void) wal_next(trail->reader);
+	}
+	if (!wal_next(trail->reader))
+		return false;
+	take_record(trail, trail->reader);
+	return true;
+}
+
+/* Take in the records up to and including the one at lsn. */
+void
+trail_advance(Trail *trail, XLogRecPtr lsn)
+{
+	while (trail->last < lsn && trail_step(trail))
+		;
+}
+
+/* The RecordWatcher: saves reading what the decoder reads anyway. */
+static void
+watch_decoder(XLogReaderState *record, void *arg)
+{
+	Trail	   *trail = arg;
+	bool		in_step = !XLogRecPtrIsInvalid(trail->watched) && trail->last >= trail->watched;
+
+	trail->watched = record->ReadRecPtr;
+
+	/* Between two of its records, the decoder passes over none that matter. */
+	if (!in_step)
+		trail_advance(trail, record->ReadRecPtr);
+	else if (trail->last < record->ReadRecPtr)
+		take_record(trail, record);
+}
+
+/*
+ * Offer the tables that are catching up the records that start in [from, to].
+ */
+static void
+read_again(Trail *trail, XLogRecPtr from, XLogRecPtr to)
+{
+	XLogReaderState *record = wal_open(from, to + 1);
+
+	wal_skim(record, SKIM_INDEXES);
+	while (wal_next(record))
+		(void) offer(trail, record, CATCHING_UP);
+	wal_close(record);
+}
+
+/*
+ * Follow the listed tables, which were ignored, after giving their logs the
+ * records that they lack.  Do nothing and return false if that would take the
+ * bytes read again past the limit.
+ */
+static bool
+catch_up(Trail *trail, List *files, uint64 limit)
+{
+	XLogRecPtr	from = PG_UINT64_MAX;
+	XLogRecPtr	to = InvalidXLogRecPtr;
+	ListCell   *cell;
+
+	foreach(cell, files)
+	{
+		const TableFile *file = lfirst(cell);
+
+		if (!XLogRecPtrIsInvalid(file->first_ignored))
+			from = Min(from, file->first_ignored);
+		to = Max(to, file->last_ignored);
+	}
+
+	if (from <= to)
+	{
+		if (trail->caught_up + (to - from) > limit)
+			return false;
+
+		trail->caught_up += to - from;
+		foreach(cell, files)
+			((TableFile *) lfirst(cell))->interest = CATCHING_UP;
+		read_again(trail, from, to);
+	}
+	foreach(cell, files)
+		((TableFile *) lfirst(cell))->interest = FOLLOWED;
+	return true;
+}
+
+/* Add a file, unless its number is invalid, to a list of those to catch up. */
+static List *
+add_if_ignored(Trail *trail, List *files, Oid number)
+{
+	TableFile  *file = OidIsValid(number) ? file_numbered(trail, number) : NULL;
+
+	return file != NULL && file->interest == IGNORED ? lappend(files, file) : files;
+}
+
+/*
+ * Follow the listed tables, whatever it costs, and with them all others that
+ * may be asked about.
+ */
+static void
+sweep(Trail *trail, List *files)
+{
+	List	   *numbers = NIL;
+	HASH_SEQ_STATUS scan;
+	TableFile  *file;
+	ListCell   *cell;
+
+	hash_seq_init(&scan, trail->files);
+	while ((file = hash_seq_search(&scan)) != NULL)
+	{
+		Oid			companion;
+
+		CHECK_FOR_INTERRUPTS();
+		if (file->interest == IGNORED && OidIsValid(file->tablespace) &&
+			trail->forecast(file->tablespace, file->number, &companion))
+			numbers = lappend_oid(lappend_oid(numbers, file->number), companion);
+	}
+	foreach(cell, numbers)
+		files = add_if_ignored(trail, files, lfirst_oid(cell));
+
+	(void) catch_up(trail, files, PG_UINT64_MAX);
+	trail->swept_at = trail->last;
+	trail->caught_up = 0;
+}
+
+/*
+ * Follow the table whose file has that number, and return its log, which stays
+ * at one address.  The companion, unless invalid, is a file that will probably
+ * be asked for next and can share the cost of catching up.
+ */
+HeapLog *
+trail_follow(Trail *trail, Oid file_number, Oid companion)
+{
+	TableFile  *file = file_numbered(trail, file_number);
+
+	if (file->interest == IGNORED)
+	{
+		List	   *files = add_if_ignored(trail, list_make1(file), companion);
+		uint64		progress = Max(trail->last, trail->swept_at) - trail->swept_at;
+
+		if (!catch_up(trail, files, ALLOWED_REREADS * progress +
+					  ALLOWED_BYTES_PER_FILE * hash_get_num_entries(trail->files)))
+			sweep(trail, files);
+	}
+	return &file->log;
+}
+
+/* Empty every log and go back to an earlier start. */
+static void
+start_over(Trail *trail, XLogRecPtr start)
+{
+	HASH_SEQ_STATUS scan;
+	TableFile  *file;
+
+	hash_seq_init(&scan, trail->files);
+	while ((file = hash_seq_search(&scan)) != NULL)
+		forget(file);
+	wal_close(trail->reader);
+	heap_log_close(&trail->space);
+	start_at(trail, start);
+}
+
+/*
+ * The redo pointer in force at the start of the range's transactions, or an
+ * earlier one; failing that, the oldest WAL.
+ */
+static XLogRecPtr
+checkpoint_before_range(void)
+{
+	XLogRecPtr	redo = range_redo_lsn();
+
+	if (XLogRecPtrIsInvalid(redo))
+		redo = GetRedoRecPtr();
+	return redo <= range_restart_lsn() ? redo : wal_oldest();
+}
+
+/*
+ * Start over at the next start, up to the limit, that gives more WAL, and
+ * return whether there was one.  If so, all copies are gone and the caller has
+ * to advance again.
+ *
+ * The checkpoint is not always far enough.  With full_page_writes off a tuple
+ * may yet be found where it was inserted, and a promoted standby takes images
+ * by its last restartpoint, which can be older than the old primary's
+ * checkpoint.
+ */
+bool
+trail_begin_earlier(Trail *trail, TrailStart limit)
+{
+	while (trail->reach < limit)
+	{
+		XLogRecPtr	start;
+
+		trail->reach++;
+		start = trail->reach == TRAIL_FROM_CHECKPOINT ? checkpoint_before_range() : wal_oldest();
+		if (start < trail->start)
+			start = range_hold_wal(start);
+		if (start < trail->start)
+		{
+			start_over(trail, start);
+			return true;
+		}
+	}
+	return false;
+}

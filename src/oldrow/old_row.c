@@ -1,0 +1,274 @@
+/*
+ * old_row.c
+ *	  The row that an UPDATE or DELETE replaced, rebuilt from page images.
+ *
+ * The first change to a page after a checkpoint logs the page's image, and
+ * every tuple added after that is logged whole.  So the WAL from the checkpoint
+ * before a change has the row that the change replaced, whatever the table's
+ * replica identity.  The table itself is never read.
+ *
+ * heap_wal_scan.c reads that WAL, page_history.c works out which tuple each change
+ * replaced, and old_toast.c finds values that are stored out of line.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "utils/datum.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "oldrow/old_row.h"
+#include "oldrow/old_toast.h"
+
+/* Begun by the first call in this worker. */
+static Trail *trail = NULL;
+
+static TrailForecast forecast = NULL;
+
+/*
+ * Say, before the first old_row_fetch(), which tables it may be called for, so
+ * that work shared among many of them leaves out the rest.  A table's companion
+ * is its TOAST table.
+ */
+void
+old_row_expect(TrailForecast expected)
+{
+	forecast = expected;
+}
+
+/*
+ * The number of a relation's file as of the historic snapshot.  The relcache
+ * will not do: for a user catalog table it has today's.
+ */
+static Oid
+file_number(Oid relid)
+{
+	HeapTuple	tuple;
+	Oid			number;
+
+	if (!OidIsValid(relid))
+		return InvalidOid;
+
+	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	number = ((Form_pg_class) GETSTRUCT(tuple))->relfilenode;
+	ReleaseSysCache(tuple);
+	return number;
+}
+
+/* Whether a well-formed value of variable length lies within the room. */
+static bool
+varlena_fits(const char *value, Size room)
+{
+	Size		header_size;
+
+	if (VARATT_IS_EXTERNAL(value))
+		return room >= VARHDRSZ_EXTERNAL && VARTAG_EXTERNAL(value) == VARTAG_ONDISK &&
+			room >= VARSIZE_EXTERNAL(value);
+	if (VARATT_IS_SHORT(value))
+		return room >= VARSIZE_SHORT(value);
+
+	header_size = VARATT_IS_COMPRESSED(value) ? VARHDRSZ_COMPRESSED : VARHDRSZ;
+	return room >= header_size && (uintptr_t) value == INTALIGN(value) &&
+		VARSIZE(value) >= header_size && VARSIZE(value) <= room;
+}
+
+/*
+ * Like heap_deform_tuple(), but return false where that would read outside a
+ * damaged tuple or pass on a pointer to memory.
+ */
+static bool
+deform(HeapTuple tuple, TupleDesc desc, Datum *values, bool *isnull)
+{
+	HeapTupleHeader header = tuple->t_data;
+	const char *start = (const char *) header;
+	int			nstored = HeapTupleHeaderGetNatts(header);
+	bool		has_nulls = HeapTupleHasNulls(tuple);
+	Size		offset = header->t_hoff;
+
+	if (nstored > desc->natts || offset > tuple->t_len || offset != MAXALIGN(offset) ||
+		offset < SizeofHeapTupleHeader + (has_nulls ? BITMAPLEN(nstored) : 0))
+		return false;
+
+	for (int i = 0; i < nstored; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+
+		values[i] = (Datum) 0;
+		isnull[i] = has_nulls && att_isnull(i, header->t_bits);
+		if (isnull[i])
+			continue;
+
+		if (offset >= tuple->t_len)
+			return false;
+		offset = att_align_pointer(offset, attr->attalign, attr->attlen, start + offset);
+		if (offset >= tuple->t_len ||
+			!(attr->attlen == -1 ? varlena_fits(start + offset, tuple->t_len - offset) :
+			  attr->attlen > 0 && offset + attr->attlen <= tuple->t_len))
+			return false;
+
+		values[i] = fetchatt(attr, start + offset);
+		offset = att_addlength_pointer(offset, attr->attlen, start + offset);
+	}
+
+	/* Columns that were added after the row was written. */
+	for (int i = nstored; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+
+		values[i] = getmissingattr(desc, i + 1, &isnull[i]);
+		if (!isnull[i])
+			values[i] = datumCopy(values[i], attr->attbyval, attr->attlen);
+	}
+	return true;
+}
+
+static void
+give_up(OldRow *row, int i, const char *why)
+{
+	row->values[i] = (Datum) 0;
+	row->isnull[i] = true;
+	row->known[i] = false;
+	row->why_unknown = why;
+}
+
+/* Why the WAL lacks a tuple that the change at lsn did away with. */
+static const char *
+why_no_image(XLogRecPtr lsn)
+{
+	if (trail_images_were_off(trail, lsn))
+		return "full_page_writes was off, so the WAL has no image of the page";
+	return "the WAL from the checkpoint before the change is no longer held";
+}
+
+static void
+deform_or_fail(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple,
+			   Datum *values, bool *isnull)
+{
+	if (!deform(tuple, RelationGetDescr(relation), values, isnull))
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("row of table \"%s\" changed at %X/%X is damaged",
+					   RelationGetRelationName(relation), LSN_FORMAT_ARGS(change_lsn)),
+				errdetail("Its contents in the WAL do not fit the table's columns."));
+}
+
+static bool
+is_toast_pointer(TupleDesc desc, int i, const Datum *values, const bool *isnull)
+{
+	return !isnull[i] && TupleDescAttr(desc, i)->attlen == -1 &&
+		VARATT_IS_EXTERNAL(DatumGetPointer(values[i]));
+}
+
+/* For each column, whether the change kept a TOAST pointer of the old row. */
+static bool *
+find_left_alone(Relation relation, XLogRecPtr change_lsn, const OldRow *row)
+{
+	TupleDesc	desc = RelationGetDescr(relation);
+	bool	   *left_alone = palloc0(desc->natts * sizeof(bool));
+	HeapTupleData successor;
+	Datum	   *values;
+	bool	   *isnull;
+
+	if (!heap_log_successor(trail_space(trail), change_lsn, &successor))
+		return left_alone;
+
+	values = palloc(desc->natts * sizeof(Datum));
+	isnull = palloc(desc->natts * sizeof(bool));
+	deform_or_fail(relation, change_lsn, &successor, values, isnull);
+	for (int i = 0; i < desc->natts; i++)
+		left_alone[i] = is_toast_pointer(desc, i, values, isnull) &&
+			is_toast_pointer(desc, i, row->values, row->isnull) &&
+			datumIsEqual(values[i], row->values[i], false, -1);
+	return left_alone;
+}
+
+/*
+ * Put in place of each TOAST pointer the value that it stands for.  Of two
+ * causes for values being unknown, the one that hinders an undo is given.
+ */
+static void
+fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
+{
+	TupleDesc	desc = RelationGetDescr(relation);
+	HeapLog    *log = NULL;
+	const bool *left_alone = NULL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		struct varlena *value = (struct varlena *) DatumGetPointer(row->values[i]);
+
+		if (!is_toast_pointer(desc, i, row->values, row->isnull))
+			continue;
+		if (log == NULL)
+		{
+			log = trail_follow(trail, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
+			left_alone = find_left_alone(relation, change_lsn, row);
+		}
+
+		value = old_toast_fetch(trail, log, value, change_lsn, left_alone[i]);
+		if (value != NULL)
+			row->values[i] = PointerGetDatum(value);
+		else if (!left_alone[i])
+			give_up(row, i, why_no_image(change_lsn));
+		else
+			give_up(row, i, row->why_unknown != NULL ? row->why_unknown :
+					"an update logs nothing of an out-of-line value that it leaves alone");
+	}
+}
+
+/*
+ * Find the tuple that a change replaced, reading no further back than needed.
+ */
+static bool
+fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple)
+{
+	if (trail == NULL)
+		trail = trail_begin(forecast);
+
+	(void) trail_follow(trail, file_number(RelationGetRelid(relation)),
+						file_number(relation->rd_rel->reltoastrelid));
+	do
+	{
+		trail_advance(trail, change_lsn);
+		if (heap_log_replaced(trail_space(trail), change_lsn, tuple))
+			return true;
+	} while (trail_begin_earlier(trail, TRAIL_FROM_OLDEST));
+
+	return false;
+}
+
+/*
+ * Fill *row with the row that the UPDATE or DELETE at change_lsn replaced, in
+ * the current memory context.  Dropped columns are null and known.
+ *
+ * This is for a range worker's change callback: the relation and the catalogs
+ * have to be as of the change.  Changes may be asked about in any order.
+ */
+void
+old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row)
+{
+	TupleDesc	desc = RelationGetDescr(relation);
+	HeapTupleData tuple;
+	bool		found = fetch_tuple(relation, change_lsn, &tuple);
+
+	if (found)
+		deform_or_fail(relation, change_lsn, &tuple, row->values, row->isnull);
+
+	row->why_unknown = NULL;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		row->known[i] = true;
+		if (TupleDescAttr(desc, i)->attisdropped)
+		{
+			row->values[i] = (Datum) 0;
+			row->isnull[i] = true;
+		}
+		else if (!found)
+			give_up(row, i, why_no_image(change_lsn));
+	}
+	fetch_toasted(relation, change_lsn, row);
+}

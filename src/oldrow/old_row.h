@@ -1,0 +1,28 @@
+/*
+ * old_row.h
+ *	  The row that an UPDATE or DELETE replaced, rebuilt from page images.
+ */
+#ifndef SLOTCTL_OLD_ROW_H
+#define SLOTCTL_OLD_ROW_H
+
+#include "access/xlogdefs.h"
+#include "utils/relcache.h"
+
+#include "oldrow/heap_wal_scan.h"
+
+/*
+ * The arrays belong to the caller and have one element for each attribute of
+ * the relation.  No value points to TOAST storage, though it may be compressed.
+ */
+typedef struct OldRow
+{
+	Datum	   *values;
+	bool	   *isnull;
+	bool	   *known;			/* false where the WAL does not give the value */
+	const char *why_unknown;	/* the cause, or NULL if all are known */
+} OldRow;
+
+extern void old_row_expect(TrailForecast expected);
+extern void old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row);
+
+#endif							/* SLOTCTL_OLD_ROW_H */

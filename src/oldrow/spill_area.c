@@ -1,0 +1,226 @@
+/*
+ * spill_area.c
+ *	  Space that grows without bound in a bounded amount of memory.
+ *
+ * The space is a temporary file behind a direct-mapped cache.  Memory is taken
+ * as the space grows, and the file is made only when two blocks first compete
+ * for a frame.  Every block below nblocks is in its frame or in the file.
+ *
+ * Blocks are small, because most reads are of one row or one word.  Frames lie
+ * side by side in extents, so that what was appended is written in large runs.
+ *
+ * The file outlives transactions, because decoding aborts one for each that it
+ * replays.  It counts towards temp_file_limit and goes when the process exits.
+ */
+#include "postgres.h"
+
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "base/temp_file.h"
+#include "oldrow/spill_area.h"
+
+#define BLOCK_SIZE 1024
+#define FRAMES_PER_EXTENT 32
+#define EXTENT_SIZE (FRAMES_PER_EXTENT * BLOCK_SIZE)
+#define MAX_EXTENTS (64 * 1024)
+
+#define NOTES 256
+
+#define NO_BLOCK PG_UINT64_MAX
+
+typedef struct Extent
+{
+	uint64		blocks[FRAMES_PER_EXTENT];	/* what each frame holds */
+	bool		dirty[FRAMES_PER_EXTENT];
+	char		frames[FRAMES_PER_EXTENT][BLOCK_SIZE];
+} Extent;
+
+struct Scratch
+{
+	MemoryContext context;		/* holds this struct and the frames */
+	File		file;			/* -1 until something spills */
+	ScratchAddress end;			/* the first byte not handed out */
+	uint64		nblocks;
+	ScratchNote notes[NOTES];
+	uint32		nextents;		/* a power of two */
+	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
+};
+
+/*
+ * Make an empty space, under the current memory context, that keeps at most
+ * the given number of its bytes in memory.
+ */
+Scratch *
+scratch_create(Size memory)
+{
+	Size		wanted = Min(Max(memory / EXTENT_SIZE, 1), MAX_EXTENTS);
+	uint32		nextents = pg_prevpower2_32((uint32) wanted);
+	MemoryContext context;
+	Scratch    *scratch;
+
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scratch",
+									ALLOCSET_SMALL_SIZES);
+	scratch = MemoryContextAllocZero(context,
+									 offsetof(Scratch, extents) + nextents * sizeof(Extent *));
+	scratch->context = context;
+	scratch->file = -1;
+	scratch->end = sizeof(uint64);
+	scratch->nextents = nextents;
+	return scratch;
+}
+
+void
+scratch_destroy(Scratch *scratch)
+{
+	if (scratch->file >= 0)
+		FileClose(scratch->file);
+	MemoryContextDelete(scratch->context);
+}
+
+/* Write a dirty frame, and those after it that continue it in the file. */
+static void
+write_frames(Scratch *scratch, Extent *extent, int first)
+{
+	uint64		block = extent->blocks[first];
+	int			count = 0;
+
+	while (first + count < FRAMES_PER_EXTENT && extent->dirty[first + count] &&
+		   extent->blocks[first + count] == block + count)
+		extent->dirty[first + count++] = false;
+
+	if (scratch->file < 0)
+		scratch->file = OpenTemporaryFile(true);
+	temp_file_write(scratch->file, (off_t) (block * BLOCK_SIZE),
+					(char *) extent->frames + first * BLOCK_SIZE, count * BLOCK_SIZE);
+}
+
+static Extent *
+create_extent(const Scratch *scratch)
+{
+	Extent	   *extent = MemoryContextAlloc(scratch->context, sizeof(Extent));
+
+	for (int i = 0; i < FRAMES_PER_EXTENT; i++)
+	{
+		extent->blocks[i] = NO_BLOCK;
+		extent->dirty[i] = false;
+	}
+	return extent;
+}
+
+/* Bring a block into its frame.  A block that is new starts as zeros. */
+static pg_noinline void
+load_block(Scratch *scratch, Extent **place, uint64 block)
+{
+	int			frame = block % FRAMES_PER_EXTENT;
+	Extent	   *extent;
+
+	if (*place == NULL)
+		*place = create_extent(scratch);
+	extent = *place;
+	if (extent->dirty[frame])
+		write_frames(scratch, extent, frame);
+
+	if (block < scratch->nblocks)
+		temp_file_read(scratch->file, (off_t) (block * BLOCK_SIZE), extent->frames[frame], BLOCK_SIZE);
+	else
+	{
+		Assert(block == scratch->nblocks);
+		scratch->nblocks++;
+		memset(extent->frames[frame], 0, BLOCK_SIZE);
+		extent->dirty[frame] = true;
+	}
+	extent->blocks[frame] = block;
+}
+
+/* Where the byte at the address is in memory, until the next call. */
+static inline char *
+locate(Scratch *scratch, ScratchAddress address, bool for_writing)
+{
+	uint64		block = address / BLOCK_SIZE;
+	Extent	  **place = &scratch->extents[address / EXTENT_SIZE & (scratch->nextents - 1)];
+	int			frame = block % FRAMES_PER_EXTENT;
+
+	if (unlikely(*place == NULL || (*place)->blocks[frame] != block))
+		load_block(scratch, place, block);
+	if (for_writing)
+		(*place)->dirty[frame] = true;
+	return (*place)->frames[frame] + address % BLOCK_SIZE;
+}
+
+/* How many of size bytes from the address lie in the address's block. */
+static inline Size
+part_in_block(ScratchAddress address, Size size)
+{
+	return Min(size, BLOCK_SIZE - address % BLOCK_SIZE);
+}
+
+/* Add bytes directly after those added last, and return their address. */
+ScratchAddress
+scratch_append(Scratch *scratch, const void *data, Size size)
+{
+	ScratchAddress start = scratch->end;
+
+	for (Size done = 0; done < size;)
+	{
+		Size		part = part_in_block(start + done, size - done);
+
+		memcpy(locate(scratch, start + done, true), (const char *) data + done, part);
+		done += part;
+	}
+	scratch->end += size;
+	return start;
+}
+
+void
+scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size)
+{
+	Assert(address + size <= scratch->end);
+
+	for (Size done = 0; done < size;)
+	{
+		Size		part = part_in_block(address + done, size - done);
+
+		memcpy((char *) data + done, locate(scratch, address + done, false), part);
+		done += part;
+	}
+}
+
+/*
+ * Add words that are all zero, and return the address of the first.  Their
+ * number is a power of two, and they take at most half a kilobyte.
+ */
+ScratchAddress
+scratch_append_words(Scratch *scratch, int count)
+{
+	uint64		size = count * sizeof(uint64);
+	ScratchAddress start = TYPEALIGN64(size, scratch->end);
+
+	Assert(size < BLOCK_SIZE && BLOCK_SIZE % size == 0);
+
+	(void) locate(scratch, start, true);
+	scratch->end = start + size;
+	return start;
+}
+
+uint64
+scratch_get_word(Scratch *scratch, ScratchAddress address)
+{
+	uint64		word;
+
+	memcpy(&word, locate(scratch, address, false), sizeof(word));
+	return word;
+}
+
+void
+scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word)
+{
+	memcpy(locate(scratch, address, true), &word, sizeof(word));
+}
+
+/* One of a few notes, which may hold what was put there for another hash. */
+ScratchNote *
+scratch_note(Scratch *scratch, uint64 hash)
+{
+	return &scratch->notes[hash % NOTES];
+}

@@ -1,0 +1,21 @@
+/*
+ * spill_radix.h
+ *	  Arrays of 64-bit words in scratch space, zero wherever nothing was set.
+ */
+#ifndef SLOTCTL_SPILL_RADIX_H
+#define SLOTCTL_SPILL_RADIX_H
+
+#include "oldrow/spill_area.h"
+
+/* Space is taken for this many neighbouring elements at a time. */
+#define SPARSE_ARRAY_FANOUT 64
+
+/* One word stands for a whole array, so an array can hold arrays. */
+typedef uint64 SparseArray;
+
+#define EMPTY_SPARSE_ARRAY ((SparseArray) 0)
+
+extern uint64 sparse_array_get(Scratch *scratch, SparseArray array, uint64 index);
+extern void sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value);
+
+#endif							/* SLOTCTL_SPILL_RADIX_H */

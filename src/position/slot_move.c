@@ -1,0 +1,355 @@
+/*
+ * slot_move.c
+ *	  Putting a slot at a position.
+ *
+ * While a position is pinned and proven, the slot's restart_lsn is one from
+ * which nobody could decode exactly.  That state must never reach the disk or
+ * a reader.  A new slot is ephemeral until it is complete.  An existing slot
+ * is saved first, stays clean so that no checkpoint writes it, and is put
+ * back however the attempt ends.  One write then makes the whole move.
+ */
+#include "postgres.h"
+
+#include "base/compat.h"
+#include "history/history.h"
+#include "history/worker_requests.h"
+#include "position/slot_move.h"
+#include "restart/snapshot_seed.h"
+#include "restart/verify_horizon.h"
+#include "slot/slot_access.h"
+#include "slot/slot_reserve.h"
+#include "wal/timelines.h"
+
+/* The arguments of place_new(). */
+typedef struct NewSlot
+{
+	const SlotState *state;
+	Target		target;
+	bool		temporary;
+	SlotRole	role;
+} NewSlot;
+
+SlotState
+slot_state_of(const ReplicationSlot *slot)
+{
+	SlotNote	note = slot_note_read(NameStr(slot->data.name));
+	SlotState	state = {
+		.name = slot->data.name,
+		.plugin = slot->data.plugin,
+		.confirmed_flush = slot->data.confirmed_flush,
+		.two_phase = slot->data.two_phase,
+		.two_phase_at = slot->data.two_phase ? slot_two_phase_at(slot) : InvalidXLogRecPtr,
+		.failover = slot_has_failover(slot),
+		.timeline = timeline_current(),
+	};
+
+	if (note.role != SLOT_UNKNOWN)
+		state.timeline = Max(note.timeline, timeline_before(state.confirmed_flush));
+	return state;
+}
+
+/* Do the two differ in nothing but their progress? */
+bool
+slot_state_same_kind(const SlotState *a, const SlotState *b)
+{
+	return strcmp(NameStr(a->name), NameStr(b->name)) == 0 &&
+		strcmp(NameStr(a->plugin), NameStr(b->plugin)) == 0 &&
+		a->two_phase == b->two_phase && a->two_phase_at == b->two_phase_at &&
+		a->failover == b->failover;
+}
+
+/* The caller holds the mutex. */
+static void
+hold_nothing(ReplicationSlot *slot)
+{
+	slot->data.restart_lsn = InvalidXLogRecPtr;
+	slot->data.catalog_xmin = InvalidTransactionId;
+	slot->effective_catalog_xmin = InvalidTransactionId;
+}
+
+/* Takes the pins off the acquired slot.  The argument is a copy from before them. */
+static void
+put_back(int code, Datum argument)
+{
+	const ReplicationSlot *before = (const ReplicationSlot *) DatumGetPointer(argument);
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	/* We may be here from an error that was raised under a lock. */
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	SpinLockAcquire(&slot->mutex);
+	slot->data = before->data;
+	slot->effective_catalog_xmin = before->effective_catalog_xmin;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+	RESUME_INTERRUPTS();
+}
+
+/* The one write that makes the move.  For held_xmin, see slot_save(). */
+static void
+settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
+	   TransactionId held_xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	SpinLockAcquire(&slot->mutex);
+	slot->data.restart_lsn = restart_lsn;
+	slot->data.catalog_xmin = catalog_xmin;
+	slot->data.confirmed_flush = state->confirmed_flush;
+	slot->data.plugin = state->plugin;
+	slot->data.two_phase = state->two_phase;
+	slot_two_phase_at(slot) = state->two_phase_at;
+	slot_set_failover(slot, state->failover);
+
+	/* What an earlier reader meant to advance to belongs to the old position. */
+	slot->candidate_catalog_xmin = InvalidTransactionId;
+	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_valid = InvalidXLogRecPtr;
+	SpinLockRelease(&slot->mutex);
+	slot_save(held_xmin);
+}
+
+/* May leave pins on the slot after a refusal or an error. */
+static const char *
+move_acquired(const SlotState *state, Target target, const ReplicationSlot *before)
+{
+	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
+	ReplicationSlot *slot = MyReplicationSlot;
+	Reach		reach;
+
+	if (slot_is_invalidated(before))
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot_set_invalidated(slot, false);
+		hold_nothing(slot);
+		SpinLockRelease(&slot->mutex);
+	}
+
+	/*
+	 * Going forward, the slot's own restart point will do if no later one
+	 * does.
+	 */
+	target.cheap_only |= forward;
+	target.force &= !forward;
+	reach = reach_position(&target, before);
+	if (forward && (reach.refusal != NULL || reach.plan.restart_lsn <= before->data.restart_lsn))
+	{
+		settle(state, before->data.restart_lsn, before->data.catalog_xmin,
+			   before->effective_catalog_xmin);
+		return NULL;
+	}
+	if (reach.refusal != NULL)
+		return reach.refusal;
+
+	if (reach.plan.snapshot != SNAPSHOT_QUIET &&
+		!proof_files_are_held(reach.plan.restart_lsn, before))
+		pin_snapshot_files(reach.plan.restart_lsn);
+	builder_write_snapshot(&reach.plan);
+
+	/*
+	 * A slot that may not claim the plan's xmin still holds it, so that a
+	 * later rewrite of a catalog leaves mappings for its transactions.  On a
+	 * standby that would be of no use: see verify_wal.c.
+	 */
+	settle(state, reach.plan.restart_lsn, reach.catalog_xmin,
+		   TransactionIdIsValid(reach.plan.xmin) && !RecoveryInProgress() ?
+		   reach.plan.xmin : reach.catalog_xmin);
+	return NULL;
+}
+
+/*
+ * Gives the acquired slot the state, reviving it if it was invalidated; the
+ * target only says how.  Returns NULL, or the refusal with the slot unchanged.
+ */
+const char *
+place_acquired(const SlotState *state, Target target)
+{
+	ReplicationSlot *before;
+	const char *volatile refusal = NULL;
+
+	ReplicationSlotSave();
+	before = slot_copy_acquired();
+	target.position = state->confirmed_flush;
+
+	PG_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+	{
+		refusal = move_acquired(state, target, before);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+
+	if (refusal != NULL)
+		put_back(0, PointerGetDatum(before));
+	return refusal;
+}
+
+/* Releases the acquired slot, if there is one.  Safe while handling an error. */
+void
+place_release(void)
+{
+	if (MyReplicationSlot == NULL)
+		return;
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	ReplicationSlotRelease();
+	RESUME_INTERRUPTS();
+}
+
+/*
+ * Runs the attempt and releases the slot however it ends: the server releases
+ * nothing when an error is caught in a subtransaction.
+ */
+static const char *
+run_and_release(Attempt attempt, void *arg)
+{
+	const char *volatile refusal = NULL;
+
+	PG_TRY();
+	{
+		refusal = attempt(arg);
+	}
+	PG_FINALLY();
+	{
+		place_release();
+	}
+	PG_END_TRY();
+	return refusal;
+}
+
+/* Places the acquired slot, and unless that is refused ends its being ephemeral. */
+static const char *
+complete_new_slot(void *arg)
+{
+	const NewSlot *new = arg;
+	const char *refusal = place_acquired(new->state, new->target);
+
+	if (refusal != NULL)
+		return refusal;
+	if (new->temporary)
+	{
+		SpinLockAcquire(&MyReplicationSlot->mutex);
+		MyReplicationSlot->data.persistency = RS_TEMPORARY;
+		SpinLockRelease(&MyReplicationSlot->mutex);
+		return NULL;
+	}
+	if (new->role != SLOT_UNKNOWN)
+		slot_note_write(NameStr(new->state->name), (SlotNote) {new->role, new->state->timeline, false});
+	ReplicationSlotPersist();
+	return NULL;
+}
+
+/*
+ * Makes a slot, with a note if it is lasting and has a role.  Returns NULL, or
+ * the refusal with no slot left.
+ */
+const char *
+place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
+{
+	NewSlot		new = {state, target, temporary, role};
+
+	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
+	return run_and_release(complete_new_slot, &new);
+}
+
+/*
+ * Runs the attempt with a user's logical slot of this database acquired, even
+ * an invalidated one, and returns its refusal.  No slot is acquired afterwards,
+ * also after an error.
+ */
+const char *
+place_with_slot(const char *name, Attempt attempt, void *arg)
+{
+	const ReplicationSlot *slot;
+
+	ReplicationSlotAcquire(name, true, false);
+	slot = slot_copy_acquired();
+	if (SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
+		!(slot_is_synced(slot) && RecoveryInProgress()))
+		return run_and_release(attempt, arg);
+
+	ReplicationSlotRelease();
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot use replication slot \"%s\"", name),
+			SlotIsPhysical(slot) ? errdetail("It is a physical slot.") :
+			slot_is_own(slot) ? errdetail("It belongs to pg_slotctl itself.") :
+			slot->data.database != MyDatabaseId ? errdetail("It belongs to another database.") :
+			errdetail("The server synchronizes it from the primary."),
+			errhint("Name a logical slot of this database."));
+	pg_unreachable();
+}
+
+/* Makes the acquired slot hold nothing, and fail whoever tries to read it. */
+void
+place_invalidate(void)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	if (slot_is_invalidated(slot))
+		return;
+	SpinLockAcquire(&slot->mutex);
+	slot_set_invalidated(slot, true);
+	hold_nothing(slot);
+	SpinLockRelease(&slot->mutex);
+	slot_save(InvalidTransactionId);
+}
+
+/* Best effort: the launcher notices the move by itself a moment later. */
+static void
+publish_slots(void)
+{
+	if (!RecoveryInProgress() && requests_launcher_is_running() && history_is_enabled())
+		(void) requests_run_round(true);
+}
+
+static void
+warn_of_synced_copies(const SlotState *state)
+{
+	ereport(WARNING,
+			errcode(ERRCODE_WARNING),
+			errmsg("copies of replication slot \"%s\" that the server synchronizes do not move back",
+				   NameStr(state->name)),
+			errdetail("Until the slot has passed %X/%X again, a failover to such a copy would skip changes.",
+					  LSN_FORMAT_ARGS(state->confirmed_flush)),
+			errhint("Check slotctl.slots on each standby with sync_replication_slots, and repeat the seek after a failover."));
+}
+
+/*
+ * Moves the acquired slot; two_phase_at counts only if it is two-phase.  Returns
+ * NULL, or the refusal with the slot unchanged.  Whoever moves a slot has
+ * settled where its consumer stands, so it is no longer taken to have diverged.
+ */
+const char *
+seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
+{
+	const SlotState old = slot_state_of(MyReplicationSlot);
+	SlotNote	note = slot_note_read(NameStr(old.name));
+	bool		back = position < old.confirmed_flush;
+	SlotState	state = old;
+	const char *refusal;
+
+	/* Standbys must learn how far it had come, to know that it went back. */
+	if (back && old.failover)
+		publish_slots();
+
+	state.confirmed_flush = position;
+	if (state.two_phase)
+		state.two_phase_at = two_phase_at;
+	refusal = place_acquired(&state, (Target) {.force = force});
+	if (refusal != NULL)
+		return refusal;
+
+	if (note.role != SLOT_UNKNOWN)
+		slot_note_write(NameStr(old.name), (SlotNote) {note.role, timeline_current(), false});
+
+	/*
+	 * A copy that is left ahead would skip what the caller has just asked
+	 * for.
+	 */
+	if (back && note.role != SLOT_UNKNOWN)
+		publish_slots();
+	if (back && old.failover)
+		warn_of_synced_copies(&old);
+	return NULL;
+}

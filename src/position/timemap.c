@@ -1,0 +1,203 @@
+/*
+ * timemap.c
+ *	  Between times and positions.
+ *
+ * A commit is stamped before it is written, so commit times are not in WAL
+ * order, and one commit's time says nothing about the commits before it.  The
+ * search for a time therefore starts from a point before which every commit
+ * is known to be earlier, and reads forward.  A mark is such a point.  Without
+ * one, the WAL is bisected for it.  Both assume that the clock has not been
+ * set back across that point.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_control.h"
+#include "utils/timestamp.h"
+
+#include "history/marks.h"
+#include "position/timemap.h"
+#include "restart/restart_point.h"
+#include "wal/wal_reader.h"
+
+/* Less WAL than this is read through rather than bisected. */
+#define BISECT_BETWEEN_MARKS (UINT64CONST(32) * 1024 * 1024)
+#define BISECT_WITHOUT_MARKS (UINT64CONST(1) * 1024 * 1024)
+
+#define RECENT_XIDS 256
+
+/*
+ * A time that is later than every commit before "from", found by reading up to
+ * "to" or until it is no later than "wanted".  Infinity if there is none.
+ *
+ * A transaction that writes a record after "from" is stamped later still.  So
+ * is a checkpoint that begins after it, though only to the second.
+ */
+static TimestampTz
+time_after_all_before(XLogRecPtr from, XLogRecPtr to, TimestampTz wanted)
+{
+	XLogReaderState *reader = wal_open(from, to);
+	TransactionId recent[RECENT_XIDS] = {0};
+	TimestampTz bound = DT_NOEND;
+
+	while (bound > wanted && wal_next(reader))
+	{
+		TransactionId xid = wal_is_commit(reader) ? wal_ended_xid(reader) : XLogRecGetXid(reader);
+
+		if (wal_is_commit(reader) && recent[xid % RECENT_XIDS] == xid)
+		{
+			bound = Min(bound, wal_commit_time(reader) + 1);
+			break;
+		}
+		if (TransactionIdIsValid(xid))
+			recent[xid % RECENT_XIDS] = xid;
+
+		if (wal_is_xlog(reader, XLOG_CHECKPOINT_ONLINE) || wal_is_xlog(reader, XLOG_CHECKPOINT_SHUTDOWN))
+		{
+			const CheckPoint *checkpoint = (const CheckPoint *) XLogRecGetData(reader);
+
+			if (checkpoint->redo >= from)
+				bound = Min(bound, time_t_to_timestamptz(checkpoint->time + 1));
+		}
+	}
+	wal_close(reader);
+	return bound;
+}
+
+/*
+ * A position in pg_wal before which no commit has this time or a later one.
+ * InvalidXLogRecPtr if none can be shown.
+ */
+XLogRecPtr
+time_lower_bound(TimestampTz time)
+{
+	uint64		enough = BISECT_BETWEEN_MARKS;
+	Mark		low = {0};
+	Mark		high = {.lsn = wal_now()};
+
+	if (time < DT_NOEND)
+		(void) marks_first(marks_from_time(time + 1, ForwardScanDirection), &high);
+	if (!marks_first(marks_from_time(time, BackwardScanDirection), &low) || !wal_is_present(low.lsn))
+	{
+		enough = BISECT_WITHOUT_MARKS;
+		low.lsn = wal_oldest();
+		if (time_after_all_before(low.lsn, high.lsn, time) > time)
+			return InvalidXLogRecPtr;
+	}
+
+	while (high.lsn > low.lsn + enough)
+	{
+		XLogRecPtr	middle = low.lsn + (high.lsn - low.lsn) / 2;
+
+		if (time_after_all_before(middle, high.lsn, time) <= time)
+			low.lsn = middle;
+		else
+			high.lsn = middle;
+	}
+	return low.lsn;
+}
+
+/*
+ * A position after which no commit has this time or an earlier one: the mark
+ * by which all that ran at the time had ended, or else now.
+ */
+XLogRecPtr
+time_upper_bound(TimestampTz time)
+{
+	MarkScan   *scan = marks_from_time(time < DT_NOEND ? time + 1 : time, ForwardScanDirection);
+	Mark		after;
+	Mark		mark;
+	bool		found = false;
+
+	/* The first mark's time is later, but its record may be earlier. */
+	if (marks_next(scan, &mark) && marks_next(scan, &after))
+	{
+		mark = after;
+		found = mark_is_quiet(&after);
+		while (!found && marks_next(scan, &mark))
+			found = mark_precedes(&after, &mark);
+	}
+	marks_end(scan);
+	return found ? mark.lsn : wal_now();
+}
+
+void
+refuse_future_time(TimestampTz time)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (time > now)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("time %s is in the future", timestamptz_to_str(time)),
+				errhint("Check the time zone; this server's clock says %s.",
+						timestamptz_to_str(now)));
+}
+
+static void
+refuse_old_time(TimestampTz time)
+{
+	XLogRecPtr	oldest_wal = wal_oldest();
+	TimestampTz oldest = time_after_all_before(oldest_wal, wal_now(), DT_NOBEGIN);
+	char	   *hint = reach_hint(InvalidXLogRecPtr, InvalidXLogRecPtr);
+	char	   *wanted = pstrdup(timestamptz_to_str(time));
+	Mark		mark;
+
+	if (marks_first(marks_from_lsn(oldest_wal, ForwardScanDirection), &mark))
+		oldest = Min(oldest, mark.time);
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("time %s is too old to be found exactly", wanted),
+			oldest == DT_NOEND ?
+			errdetail("The WAL before segment %s is no longer in pg_wal.",
+					  wal_segment_name(oldest_wal)) :
+			errdetail("The WAL before segment %s is no longer in pg_wal; the oldest time that can be found is %s.",
+					  wal_segment_name(oldest_wal), timestamptz_to_str(oldest)),
+			errhint("%s slotctl.lsn_at(time, exact => false) answers from the marks alone.", hint));
+}
+
+/* The first commit at or after the time, or now if there is none yet. */
+XLogRecPtr
+time_to_position(TimestampTz time)
+{
+	XLogRecPtr	from;
+	XLogRecPtr	position;
+	XLogReaderState *reader;
+
+	refuse_future_time(time);
+	from = time_lower_bound(time);
+	if (XLogRecPtrIsInvalid(from))
+		refuse_old_time(time);
+
+	position = wal_now();
+	reader = wal_open(from, position);
+	wal_skim(reader, SKIM_DATA);
+	wal_report_progress(reader, "looking for the time");
+	while (wal_next(reader))
+	{
+		if (wal_is_commit(reader) && wal_commit_time(reader) >= time)
+		{
+			position = reader->ReadRecPtr;
+			break;
+		}
+	}
+	wal_close(reader);
+	return position;
+}
+
+/* The time of the first commit after the position; false if there is none yet. */
+bool
+position_to_time(XLogRecPtr position, TimestampTz *time)
+{
+	XLogReaderState *reader = wal_open(position, wal_now());
+	bool		found = false;
+
+	wal_skim(reader, SKIM_DATA);
+	wal_report_progress(reader, "looking for the next commit");
+	while (!found && wal_next(reader))
+		found = wal_is_commit(reader);
+	if (found)
+		*time = wal_commit_time(reader);
+	wal_close(reader);
+	return found;
+}

@@ -1,0 +1,30 @@
+/*
+ * catalog_inval.h
+ *	  What the WAL says has changed in the catalogs.
+ */
+#ifndef SLOTCTL_CATALOG_INVAL_H
+#define SLOTCTL_CATALOG_INVAL_H
+
+#include "access/xlogreader.h"
+
+#include "restart/catalog_deps.h"
+
+/* The latest committed change to a catalog entry. */
+typedef struct CatalogChange
+{
+	CatalogKey	key;
+	Oid			rewritten;		/* for KEY_CATALOG_FILES, which catalog */
+	TransactionId xid;			/* top-level */
+	XLogRecPtr	lsn;			/* from here its own transaction sees it */
+	XLogRecPtr	commit_lsn;		/* from here all others do */
+	XLogRecPtr	earlier_commit_lsn; /* of the transaction that changed it
+									 * before */
+} CatalogChange;
+
+typedef struct DdlLog DdlLog;
+
+extern DdlLog *ddl_log_create(void);
+extern void ddl_log_add(DdlLog *log, XLogReaderState *record);
+extern const CatalogChange *ddl_log_find(DdlLog *log, CatalogKey key);
+
+#endif							/* SLOTCTL_CATALOG_INVAL_H */

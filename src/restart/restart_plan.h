@@ -1,0 +1,43 @@
+/*
+ * restart_plan.h
+ *	  Choosing where decoding must restart to be exact from a position on.
+ */
+#ifndef SLOTCTL_RESTART_PLAN_H
+#define SLOTCTL_RESTART_PLAN_H
+
+#include "access/xlogreader.h"
+
+#include "history/marks.h"
+
+/* How a reader that starts at the restart point gets its catalog snapshot. */
+typedef enum SnapshotKind
+{
+	SNAPSHOT_QUIET,				/* the record there is all that it needs */
+	SNAPSHOT_BUILT,				/* from a file, which we can write */
+	SNAPSHOT_BORROWED			/* from a file that another slot has left */
+} SnapshotKind;
+
+typedef struct RestartPlan
+{
+	XLogRecPtr	restart_lsn;	/* all that commits after the position began
+								 * later */
+	TransactionId xmin;			/* the oldest transaction running there */
+	XLogRecPtr	read_lsn;		/* all that ran there began after this */
+	SnapshotKind snapshot;
+} RestartPlan;
+
+/* Where to find running-transactions records. */
+typedef enum PlanSource
+{
+	PLAN_FROM_MARKS,
+	PLAN_FROM_WAL
+} PlanSource;
+
+extern bool plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan);
+extern char *snapshot_file_path(XLogRecPtr lsn);
+extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
+extern bool plan_mark_of_record(XLogReaderState *record, Mark *mark);
+extern XLogRecPtr plan_consistent_point(XLogRecPtr from);
+extern XLogRecPtr plan_first_position(XLogRecPtr from, TransactionId min_xmin);
+
+#endif							/* SLOTCTL_RESTART_PLAN_H */

@@ -1,0 +1,18 @@
+/*
+ * snapshot_seed.h
+ *	  Giving the server's snapshot builder the catalog snapshot of a restart point.
+ */
+#ifndef SLOTCTL_SNAPSHOT_SEED_H
+#define SLOTCTL_SNAPSHOT_SEED_H
+
+#include "replication/logical.h"
+
+#include "restart/restart_plan.h"
+
+extern LogicalDecodingContext *builder_begin(const RestartPlan *plan, XLogRecPtr position,
+											 XLogRecPtr end, bool fast_forward, List *options,
+											 LogicalOutputPluginWriterWrite write);
+extern void builder_observe(LogicalDecodingContext *context);
+extern void builder_write_snapshot(const RestartPlan *plan);
+
+#endif							/* SLOTCTL_SNAPSHOT_SEED_H */

@@ -1,0 +1,164 @@
+/*
+ * slot_access.c
+ *	  Looking at the server's slots, and at which of them are whose.
+ *
+ * Callers work on private copies, each consistent in itself and stale at once.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "base/compat.h"
+#include "slot/slot_access.h"
+
+static ReplicationSlot *
+copy_of(ReplicationSlot *slot)
+{
+	ReplicationSlot *copy = palloc(sizeof(ReplicationSlot));
+
+	SpinLockAcquire(&slot->mutex);
+	*copy = *slot;
+	SpinLockRelease(&slot->mutex);
+	return copy;
+}
+
+/* Every slot of the cluster. */
+List *
+slots_copy(void)
+{
+	List	   *slots = NIL;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots; i++)
+	{
+		if (ReplicationSlotCtl->replication_slots[i].in_use)
+			slots = lappend(slots, copy_of(&ReplicationSlotCtl->replication_slots[i]));
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return slots;
+}
+
+/* NULL if there is no such slot. */
+ReplicationSlot *
+slot_copy(const char *name)
+{
+	ReplicationSlot *slot;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	slot = SearchNamedReplicationSlot(name, false);
+	if (slot != NULL)
+		slot = copy_of(slot);
+	LWLockRelease(ReplicationSlotControlLock);
+	return slot;
+}
+
+ReplicationSlot *
+slot_copy_acquired(void)
+{
+	return copy_of(MyReplicationSlot);
+}
+
+int
+slots_free(void)
+{
+	List	   *slots = slots_copy();
+	int			count = max_replication_slots - list_length(slots);
+
+	list_free_deep(slots);
+	return count;
+}
+
+/* Is it made of the characters that a slot's name may have? */
+bool
+slot_name_is_valid(const char *name)
+{
+	return name[0] != '\0' && name[strspn(name, SLOT_NAME_CHARACTERS)] == '\0';
+}
+
+bool
+slot_name_is_reserved(const char *name)
+{
+	return strncmp(name, OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0;
+}
+
+/* Also true of a range's slot until it gets a plugin, but that one is never usable. */
+bool
+slot_is_keeper(const ReplicationSlot *slot)
+{
+	return SlotIsLogical(slot) && strcmp(NameStr(slot->data.plugin), OWN_PLUGIN) == 0;
+}
+
+/* Is it a keeper, or the slot of a worker that reads a range? */
+bool
+slot_is_own(const ReplicationSlot *slot)
+{
+	return slot_is_keeper(slot) ||
+		(slot->data.persistency == RS_EPHEMERAL && slot_name_is_reserved(NameStr(slot->data.name)));
+}
+
+/* Is it a user's logical slot that outlives its session? */
+bool
+slot_is_lasting(const ReplicationSlot *slot)
+{
+	return SlotIsLogical(slot) && slot->data.persistency == RS_PERSISTENT &&
+		!slot_is_keeper(slot);
+}
+
+/* Is it a logical slot that has been given its position and not lost it? */
+bool
+slot_is_usable(const ReplicationSlot *slot)
+{
+	return SlotIsLogical(slot) && !slot_is_invalidated(slot) &&
+		!XLogRecPtrIsInvalid(slot->data.restart_lsn) &&
+		!XLogRecPtrIsInvalid(slot->data.confirmed_flush);
+}
+
+/* Raises an error unless a user's slot may have this name and plugin. */
+void
+slot_check_new(const char *name, const char *plugin)
+{
+	(void) ReplicationSlotValidateName(name, ERROR);
+	if (slot_name_is_reserved(name) || strcmp(plugin, OWN_PLUGIN) == 0)
+		ereport(ERROR,
+				errcode(ERRCODE_RESERVED_NAME),
+				errmsg("cannot create replication slot \"%s\" with plugin \"%s\"", name, plugin),
+				errdetail("Plugin \"%s\" and names that begin with \"%s\" are reserved.",
+						  OWN_PLUGIN, OWN_SLOT_PREFIX),
+				errhint("Choose another name or plugin."));
+}
+
+/*
+ * Makes and acquires a logical slot that holds nothing yet, and that goes away
+ * when it is released or the server crashes.
+ */
+void
+slot_create_ephemeral(const char *name, const char *plugin)
+{
+	NameData	plugin_name;
+
+	namestrcpy(&plugin_name, plugin);
+	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, false);
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.plugin = plugin_name;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+}
+
+/*
+ * Writes the acquired slot to disk, and only then lets go of what it no longer
+ * holds: after a crash it must not claim rows that have been vacuumed.
+ * held_xmin is its catalog_xmin, or an older one to hold without claiming it.
+ */
+void
+slot_save(TransactionId held_xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	ReplicationSlotMarkDirty();
+	ReplicationSlotSave();
+
+	SpinLockAcquire(&slot->mutex);
+	slot->effective_catalog_xmin = held_xmin;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+}

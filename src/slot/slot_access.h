@@ -1,0 +1,34 @@
+/*
+ * slot_access.h
+ *	  Looking at the server's slots, and at which of them are whose.
+ */
+#ifndef SLOTCTL_SLOT_ACCESS_H
+#define SLOTCTL_SLOT_ACCESS_H
+
+#include "nodes/pg_list.h"
+#include "replication/slot.h"
+
+/* The plugin name of our own slots, and how their names begin. */
+#define OWN_PLUGIN "pg_slotctl"
+#define OWN_SLOT_PREFIX "pg_slotctl_"
+
+#define SLOT_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
+
+extern List *slots_copy(void);
+extern ReplicationSlot *slot_copy(const char *name);
+extern ReplicationSlot *slot_copy_acquired(void);
+extern int	slots_free(void);
+
+extern bool slot_name_is_valid(const char *name);
+extern bool slot_name_is_reserved(const char *name);
+
+extern bool slot_is_keeper(const ReplicationSlot *slot);
+extern bool slot_is_own(const ReplicationSlot *slot);
+extern bool slot_is_lasting(const ReplicationSlot *slot);
+extern bool slot_is_usable(const ReplicationSlot *slot);
+
+extern void slot_check_new(const char *name, const char *plugin);
+extern void slot_create_ephemeral(const char *name, const char *plugin);
+extern void slot_save(TransactionId held_xmin);
+
+#endif							/* SLOTCTL_SLOT_ACCESS_H */

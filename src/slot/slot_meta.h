@@ -1,0 +1,34 @@
+/*
+ * slot_meta.h
+ *	  What this server knows about a slot beyond the slot's own state.
+ */
+#ifndef SLOTCTL_SLOT_META_H
+#define SLOTCTL_SLOT_META_H
+
+#include "access/xlogdefs.h"
+
+typedef enum SlotRole
+{
+	SLOT_UNKNOWN = 0,			/* no note: not ours to touch */
+	SLOT_ORIGINAL = 'o',		/* on a primary: made or checked here */
+	SLOT_COPY = 'c',			/* on a standby: follows the primary's */
+	SLOT_IMPORTED = 'i'			/* on a standby: made by import_slots() */
+} SlotRole;
+
+typedef struct SlotNote
+{
+	SlotRole	role;
+	TimeLineID	timeline;		/* where its consumer is last known to have
+								 * read */
+	bool		diverged;		/* has the consumer asked for more than we
+								 * have? */
+} SlotNote;
+
+extern SlotNote slot_note_read(const char *slot_name);
+extern void slot_note_write(const char *slot_name, SlotNote note);
+
+/* No mark before this LSN knows better than the slot itself where it stands. */
+extern XLogRecPtr slot_note_as_of(const char *slot_name);
+extern void slot_note_set_as_of(const char *slot_name, XLogRecPtr lsn);
+
+#endif							/* SLOTCTL_SLOT_META_H */

@@ -1,0 +1,214 @@
+/*
+ * slot_reserve.c
+ *	  Making the acquired slot hold older WAL and catalog rows.
+ *
+ * A pin changes the slot in memory only, and does not mark it dirty.  It
+ * protects what is still there; that the catalog rows are is for verify_horizon.c to
+ * show afterwards.
+ */
+#include "postgres.h"
+
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "storage/proc.h"
+
+#include "base/compat.h"
+#include "slot/slot_access.h"
+#include "slot/slot_reserve.h"
+#include "wal/wal_segments.h"
+
+/* How long to wait for a checkpoint that may be removing the wanted WAL. */
+#define CHECKPOINT_POLL_MS 2
+#define CHECKPOINT_POLLS 1500
+
+static bool
+anyone_waits_for(uint32 event)
+{
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		const volatile PGPROC *proc = &ProcGlobal->allProcs[i];
+
+		if (proc->wait_event_info == event)
+			return true;
+	}
+	return false;
+}
+
+static bool
+checkpointer_is_idle(void)
+{
+	return anyone_waits_for(WAIT_EVENT_CHECKPOINTER_MAIN);
+}
+
+/* Will the next removal of WAL take a claim that is made now into account? */
+static bool
+claim_is_in_time(void)
+{
+	return checkpointer_is_idle() ||
+		(CHECKPOINT_HEEDS_LATE_SLOTS && anyone_waits_for(WAIT_EVENT_CHECKPOINT_WRITE_DELAY));
+}
+
+static void
+pause_for_checkpointer(void)
+{
+	(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, CHECKPOINT_POLL_MS,
+					 PG_WAIT_EXTENSION);
+	CHECK_FOR_INTERRUPTS();
+}
+
+/*
+ * The oldest WAL that a checkpoint now under way is certain to leave: it keeps
+ * what follows its own start, and what slots held when it made its choice.
+ */
+static XLogRecPtr
+oldest_spared_wal(void)
+{
+	XLogRecPtr	oldest = GetRedoRecPtr();
+	List	   *slots = slots_copy();
+	ListCell   *cell;
+
+	foreach(cell, slots)
+	{
+		const ReplicationSlot *slot = lfirst(cell);
+
+		if (!slot_is_invalidated(slot) && !XLogRecPtrIsInvalid(slot->data.restart_lsn))
+			oldest = Min(oldest, slot->data.restart_lsn);
+	}
+	list_free_deep(slots);
+	return wal_segment_start(oldest);
+}
+
+/* The start of the last "megabytes" of WAL, in whole segments. */
+static XLogRecPtr
+start_of_last(int megabytes)
+{
+	XLogRecPtr	current = wal_segment_start(wal_end());
+
+	return current - Min(current, wal_segment_start((uint64) megabytes * 1024 * 1024));
+}
+
+/* A slot that reaches back further is invalidated by the next checkpoint. */
+static XLogRecPtr
+oldest_allowed_wal(void)
+{
+	if (max_slot_wal_keep_size_mb < 0)
+		return InvalidXLogRecPtr;
+	return lsn_min(start_of_last(Max(max_slot_wal_keep_size_mb, wal_keep_size_mb)),
+				   wal_segment_start(GetRedoRecPtr()));
+}
+
+/* The oldest LSN that pin_wal() is likely to accept. */
+XLogRecPtr
+pin_oldest_wal(void)
+{
+	XLogRecPtr	oldest = lsn_max(wal_oldest(), oldest_allowed_wal());
+
+	if (!claim_is_in_time())
+		oldest = lsn_max(oldest, lsn_min(oldest_spared_wal(), start_of_last(wal_keep_size_mb)));
+	return oldest;
+}
+
+/*
+ * Publishes the claim unless a checkpoint may already have chosen to remove
+ * that WAL.  Such a checkpoint would end this session to invalidate the slot,
+ * or worse, remove the WAL and leave the slot.  No checkpoint gets as far as
+ * its choice while we hold the allocation lock.
+ *
+ * False if it is worth trying again; true also if the WAL is gone already.
+ */
+static bool
+try_claim(XLogRecPtr lsn, bool regardless)
+{
+	bool		safe;
+
+	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
+	safe = regardless || claim_is_in_time() || lsn >= oldest_spared_wal();
+	if (safe && wal_is_present(lsn))
+	{
+		SpinLockAcquire(&MyReplicationSlot->mutex);
+		MyReplicationSlot->data.restart_lsn = lsn;
+		SpinLockRelease(&MyReplicationSlot->mutex);
+		ReplicationSlotsComputeRequiredLSN();
+	}
+	LWLockRelease(ReplicationSlotAllocationLock);
+	return safe;
+}
+
+/* Holds all WAL from lsn on.  Returns NULL, or a sentence that says why not. */
+const char *
+pin_wal(XLogRecPtr lsn)
+{
+	XLogRecPtr	held = MyReplicationSlot->data.restart_lsn;
+
+	if (!XLogRecPtrIsInvalid(held) && held <= lsn)
+		return NULL;
+	if (lsn < oldest_allowed_wal() && wal_is_present(lsn))
+		return psprintf("It needs WAL from %X/%X, which is more than max_slot_wal_keep_size allows.",
+						LSN_FORMAT_ARGS(lsn));
+
+	for (int polls = 0; wal_is_present(lsn); polls++)
+	{
+		bool		last = polls == CHECKPOINT_POLLS;
+		int			kept_mb = last ? wal_keep_size_mb : wal_keep_size_mb / 2;
+
+		/* Well inside wal_keep_size, the checkpoint will leave it too. */
+		if (try_claim(lsn, wal_keep_size_mb > 0 && lsn >= start_of_last(kept_mb)))
+			break;
+		if (last)
+			return psprintf("It needs WAL segment %s, which the running checkpoint is about to remove. Raising wal_keep_size at once, with a reload, saves it.",
+							wal_segment_name(lsn));
+		pause_for_checkpointer();
+	}
+
+	if (MyReplicationSlot->data.restart_lsn != lsn)
+		return psprintf("It needs WAL segment %s, which is no longer in pg_wal.",
+						wal_segment_name(lsn_max(lsn, wal_oldest() - 1)));
+	return NULL;
+}
+
+/*
+ * For a reader that would rather race a checkpoint than give up: holds what
+ * can be held, and returns the first LSN from lsn on that is still there.
+ */
+XLogRecPtr
+pin_wal_if_possible(XLogRecPtr lsn)
+{
+	if (pin_wal(lsn_max(lsn, pin_oldest_wal())) != NULL)
+		(void) pin_wal(GetRedoRecPtr());
+	return lsn_max(lsn, wal_oldest());
+}
+
+/*
+ * A checkpoint that began to remove snapshot files before the WAL was pinned
+ * could still take one that is written at lsn now.  Waits until it is seen to
+ * do something else.
+ */
+void
+pin_snapshot_files(XLogRecPtr lsn)
+{
+	XLogRecPtr	redo = GetRedoRecPtr();
+
+	while (lsn < redo && GetRedoRecPtr() == redo && !checkpointer_is_idle() &&
+		   !anyone_waits_for(WAIT_EVENT_CHECKPOINT_WRITE_DELAY))
+		pause_for_checkpointer();
+}
+
+/* Keeps VACUUM from now on off the catalog rows that xmin and later deleted. */
+void
+pin_catalog(TransactionId xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_EXCLUSIVE);
+	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+	if (!TransactionIdIsValid(slot->effective_catalog_xmin) ||
+		TransactionIdPrecedes(xmin, slot->effective_catalog_xmin))
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot->effective_catalog_xmin = xmin;
+		SpinLockRelease(&slot->mutex);
+		ReplicationSlotsComputeRequiredXmin(true);
+	}
+	LWLockRelease(ProcArrayLock);
+	LWLockRelease(ReplicationSlotControlLock);
+}

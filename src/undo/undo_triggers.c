@@ -1,0 +1,173 @@
+/*
+ * undo_triggers.c
+ *	  Keeping triggers from firing during an undo, and constraints from breaking.
+ *
+ * What triggers, rules and cascades did is in the range and is undone with it,
+ * so they must not act again.  Setting session_replication_role to replica
+ * silences the ordinary ones; it takes a right, so it is asked for only where
+ * one would fire.  A trigger that fires in that role too is disabled for the
+ * time of the undo.
+ *
+ * Foreign keys and deferrable unique constraints are enforced by triggers, and
+ * fall silent with the rest.  They have to: a cascade is logged parent first,
+ * so its undo puts the children back before their parent.  Each that the undo
+ * could have broken is checked by a query at the end.
+ *
+ * The SQL names things fully only if it is made under reading_settings.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "rewrite/prs2lock.h"
+#include "rewrite/rewriteDefine.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
+#include "undo/undo.h"
+#include "undo/undo_constraints.h"
+#include "undo/undo_triggers.h"
+
+/* One side of a constraint, as it bears on a table that the undo writes to. */
+typedef struct SilentConstraint
+{
+	const UndoTable *table;
+	Oid			constraint;
+	ConstraintSide side;
+} SilentConstraint;
+
+/* The events, as in a trigger's type, that the undo's statements raise. */
+static int
+raised_events(const UndoTable *table)
+{
+	int			events = (table->inserts ? TRIGGER_TYPE_INSERT : 0) |
+	(table->updates ? TRIGGER_TYPE_UPDATE : 0) |
+	(table->deletes ? TRIGGER_TYPE_DELETE : 0);
+
+	/* Updating an identity column takes a DELETE and an INSERT. */
+	for (int i = 0; table->updates && i < table->shape->ncolumns; i++)
+	{
+		if (table->shape->columns[i].is_identity)
+			events |= TRIGGER_TYPE_INSERT | TRIGGER_TYPE_DELETE;
+	}
+	return events;
+}
+
+static void
+add_constraint(UndoGuard *guard, const UndoTable *table, const Trigger *trigger)
+{
+	SilentConstraint *silent = palloc(sizeof(SilentConstraint));
+	int			kind = RI_FKey_trigger_type(trigger->tgfoid);
+	char	   *preparation;
+
+	silent->table = table;
+	silent->constraint = trigger->tgconstraint;
+	if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
+		silent->side = SIDE_UNIQUE;
+	else if (kind != RI_TRIGGER_NONE)
+		silent->side = kind == RI_TRIGGER_PK ? SIDE_REFERENCED : SIDE_REFERENCING;
+	else
+		return;
+
+	guard->constraints = lappend(guard->constraints, silent);
+	preparation = constraint_check_preparation(silent->constraint, silent->side);
+	if (preparation != NULL)
+		guard->before = list_append_unique(guard->before, makeString(preparation));
+}
+
+static void
+silence_trigger(UndoGuard *guard, const UndoTable *table, const Trigger *trigger)
+{
+	const char *table_name = table->shape->sql_name;
+	const char *name = quote_identifier(trigger->tgname);
+
+	add_constraint(guard, table, trigger);
+	if (trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN)
+	{
+		guard->replica_table = table_name;
+		return;
+	}
+
+	guard->before = lappend(guard->before,
+							makeString(psprintf("ALTER TABLE ONLY %s DISABLE TRIGGER %s;",
+												table_name, name)));
+	guard->after = lappend(guard->after,
+						   makeString(psprintf("ALTER TABLE ONLY %s ENABLE %s TRIGGER %s;",
+											   table_name,
+											   trigger->tgenabled == TRIGGER_FIRES_ALWAYS ?
+											   "ALWAYS" : "REPLICA", name)));
+}
+
+static void
+silence_rule(UndoGuard *guard, const UndoTable *table, const RewriteRule *rule)
+{
+	if (rule->enabled == RULE_FIRES_ON_ORIGIN)
+		guard->replica_table = table->shape->sql_name;
+	else if (rule->enabled != RULE_DISABLED)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot undo changes to table %s", table->shape->sql_name),
+				errdetail("It has a rule that is enabled with ALWAYS or REPLICA."),
+				errhint("Use ALTER TABLE ... DISABLE RULE for the time of the undo."));
+}
+
+/* Work out the guard for a list of UndoTables, which are locked. */
+UndoGuard *
+undo_guard_create(List *tables)
+{
+	UndoGuard  *guard = palloc0(sizeof(UndoGuard));
+	ListCell   *cell;
+
+	foreach(cell, tables)
+	{
+		UndoTable  *table = lfirst(cell);
+		Relation	relation = table_open(table->shape->relid, NoLock);
+		TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
+		int			events = raised_events(table);
+
+		for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
+			silence_rule(guard, table, relation->rd_rules->rules[i]);
+		table_close(relation, NoLock);
+
+		for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		{
+			Trigger    *trigger = &triggers->triggers[i];
+
+			if (trigger->tgenabled != TRIGGER_DISABLED && (trigger->tgtype & events) != 0)
+				silence_trigger(guard, table, trigger);
+		}
+	}
+	return guard;
+}
+
+static bool
+may_be_broken(const SilentConstraint *silent)
+{
+	const UndoTable *table = silent->table;
+
+	return (silent->side == SIDE_REFERENCED ? table->deletes : table->inserts) ||
+		(table->updates && constraint_uses(silent->constraint, silent->side, table->updated));
+}
+
+/* The ConstraintChecks to run, once the undo has given its last statement. */
+List *
+undo_guard_checks(const UndoGuard *guard)
+{
+	List	   *done[CONSTRAINT_SIDES] = {NIL};
+	List	   *checks = NIL;
+	ListCell   *cell;
+
+	foreach(cell, guard->constraints)
+	{
+		SilentConstraint *silent = lfirst(cell);
+		Oid			whole = constraint_whole(silent->constraint, silent->side);
+
+		if (list_member_oid(done[silent->side], whole) || !may_be_broken(silent))
+			continue;
+		done[silent->side] = lappend_oid(done[silent->side], whole);
+		checks = lappend(checks, constraint_check(whole, silent->side));
+	}
+	return checks;
+}

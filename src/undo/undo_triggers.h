@@ -1,0 +1,22 @@
+/*
+ * undo_triggers.h
+ *	  Keeping triggers from firing during an undo, and constraints from breaking.
+ */
+#ifndef SLOTCTL_UNDO_TRIGGERS_H
+#define SLOTCTL_UNDO_TRIGGERS_H
+
+#include "nodes/pg_list.h"
+
+typedef struct UndoGuard
+{
+	const char *replica_table;	/* one that needs session_replication_role set
+								 * to replica; NULL if none does */
+	List	   *before;			/* SQL to run first */
+	List	   *after;			/* and last, after the checks */
+	List	   *constraints;	/* those whose triggers will be silent */
+} UndoGuard;
+
+extern UndoGuard *undo_guard_create(List *tables);
+extern List *undo_guard_checks(const UndoGuard *guard);
+
+#endif							/* SLOTCTL_UNDO_TRIGGERS_H */

@@ -1,0 +1,20 @@
+/*
+ * standby_wait.h
+ *	  Making a logical walsender wait for the standbys in standby_slot_names.
+ */
+#ifndef SLOTCTL_STANDBY_WAIT_H
+#define SLOTCTL_STANDBY_WAIT_H
+
+#include "access/xlogdefs.h"
+#include "utils/guc.h"
+
+extern bool standbys_check_names(char **value, void **extra, GucSource source);
+extern XLogRecPtr standbys_flushed(void);
+extern void standbys_report_wait(int level, XLogRecPtr lsn);
+
+/* The protocol's message for all that is streamed. */
+#define COPY_DATA 'd'
+
+extern void holdback_message(const char *message, size_t length);
+
+#endif							/* SLOTCTL_STANDBY_WAIT_H */
