@@ -64,8 +64,8 @@ static const struct config_enum_entry diverged_actions[] = {
 	{NULL, 0, false}
 };
 
-static const SharedArea *const shared_areas[] = {
-	&requests_area, &takeover_area, &slot_problems_area, &pulse_area
+static const ShmemArea *const shmem_areas[] = {
+	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area
 };
 
 /* The variable's initial value is the default. */
@@ -100,7 +100,7 @@ define_settings(void)
 	DefineCustomStringVariable("slotctl.standby_slot_names",
 							   "Physical slots that must have flushed a commit before consumers get it.",
 							   NULL, &slotctl_standby_slot_names, "",
-							   PGC_SIGHUP, GUC_LIST_INPUT, standbys_check_names, NULL, NULL);
+							   PGC_SIGHUP, GUC_LIST_INPUT, standby_wait_check_names, NULL, NULL);
 	DefineCustomEnumVariable("slotctl.on_diverged_consumer",
 							 "What a consumer gets that starts past the fork after a promotion.",
 							 NULL, &slotctl_on_diverged_consumer, DIVERGED_ERROR, diverged_actions,
@@ -115,7 +115,7 @@ define_settings(void)
 static void
 warn_of_abandoned_keeper(void)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 
 	if (keeper != NULL && slot_is_usable(keeper))
 		ereport(WARNING,
@@ -136,9 +136,9 @@ _PG_init(void)
 		return;
 	}
 
-	shared_install(shared_areas, lengthof(shared_areas));
-	gate_install();
-	if (requests_can_be_served())
+	shmem_install(shmem_areas, lengthof(shmem_areas));
+	walsender_hooks_install();
+	if (worker_requests_can_be_served())
 		launcher_install();
 }
 

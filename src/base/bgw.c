@@ -14,7 +14,7 @@
  * is its type, until the caller gives it a better one.
  */
 BackgroundWorker
-worker_define(const char *type, const char *function)
+bgw_define(const char *type, const char *function)
 {
 	BackgroundWorker worker = {
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
@@ -32,7 +32,7 @@ worker_define(const char *type, const char *function)
 
 /* Changes a setting for the rest of the process, if this server has it. */
 void
-worker_set_option(const char *name, const char *value, GucSource source)
+bgw_set_option(const char *name, const char *value, GucSource source)
 {
 	if (GetConfigOption(name, true, false) != NULL)
 		SetConfigOption(name, value, PGC_SUSET, source);

@@ -8,7 +8,7 @@
 #include "postmaster/bgworker.h"
 #include "utils/guc.h"
 
-extern BackgroundWorker worker_define(const char *type, const char *function);
-extern void worker_set_option(const char *name, const char *value, GucSource source);
+extern BackgroundWorker bgw_define(const char *type, const char *function);
+extern void bgw_set_option(const char *name, const char *value, GucSource source);
 
 #endif							/* SLOTCTL_BGW_H */

@@ -18,7 +18,7 @@
 /* Beyond one entry for each slot, room for those that could not get one. */
 #define SPARE_ENTRIES 256
 
-static const SharedArea *const *all_areas = NULL;
+static const ShmemArea *const *all_areas = NULL;
 static int	area_count;
 static void (*next_request_hook) (void);
 static shmem_startup_hook_type next_startup_hook;
@@ -42,7 +42,7 @@ attach_memory(void)
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	for (int i = 0; i < area_count; i++)
 	{
-		const SharedArea *area = all_areas[i];
+		const ShmemArea *area = all_areas[i];
 		bool		found;
 		void	   *memory = ShmemInitStruct(area->name, area->size(), &found);
 
@@ -55,7 +55,7 @@ attach_memory(void)
 
 /* To be called once, while preloading.  The array must outlive the call. */
 void
-shared_install(const SharedArea *const *areas, int count)
+shmem_install(const ShmemArea *const *areas, int count)
 {
 	all_areas = areas;
 	area_count = count;
@@ -66,14 +66,14 @@ shared_install(const SharedArea *const *areas, int count)
 
 /* Was the library preloaded? */
 bool
-shared_is_available(void)
+shmem_is_available(void)
 {
 	return all_areas != NULL;
 }
 
 /* How long to make an array with an entry for each slot, or each keeper's database. */
 int
-shared_entry_count(void)
+shmem_entry_count(void)
 {
 	return max_replication_slots + SPARE_ENTRIES;
 }

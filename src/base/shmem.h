@@ -11,17 +11,17 @@
 #define PROBLEM_SIZE 512
 
 /* One file's part of shared memory. */
-typedef struct SharedArea
+typedef struct ShmemArea
 {
 	const char *name;
 	Size		(*size) (void);
 
 	/* Gets the memory, zeroed if it is new, and a lock of its own. */
 	void		(*attach) (void *memory, LWLock *lock, bool is_new);
-} SharedArea;
+} ShmemArea;
 
-extern void shared_install(const SharedArea *const *areas, int count);
-extern bool shared_is_available(void);
-extern int	shared_entry_count(void);
+extern void shmem_install(const ShmemArea *const *areas, int count);
+extern bool shmem_is_available(void);
+extern int	shmem_entry_count(void);
 
 #endif							/* SLOTCTL_SHMEM_H */

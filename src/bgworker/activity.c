@@ -41,11 +41,11 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 		pg_atomic_init_u64(own_transactions, 0);
 }
 
-const SharedArea pulse_area = {"pg_slotctl pulse", area_size, attach_area};
+const ShmemArea activity_area = {"pg_slotctl pulse", area_size, attach_area};
 
 /* For a worker, before it takes a transaction ID. */
 void
-pulse_count_own_transaction(void)
+activity_count_own_transaction(void)
 {
 	(void) pg_atomic_fetch_add_u64(own_transactions, 1);
 }
@@ -98,21 +98,21 @@ standby_has_joined(void)
 }
 
 static void
-observe_wal(Pulse *pulse)
+observe_wal(Activity *activity)
 {
 	bool		in_recovery = RecoveryInProgress();
-	uint64		activity = others_activity();
+	uint64		count = others_activity();
 	XLogRecPtr	end = in_recovery ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
 	XLogRecPtr	important = in_recovery ? end : GetLastImportantRecPtr();
 
-	if (standby_has_joined() || activity > old_activity)
+	if (standby_has_joined() || count > old_activity)
 	{
-		old_activity = Max(old_activity, activity);
-		pulse->activity++;
-		pulse->active_lsn = end;
+		old_activity = Max(old_activity, count);
+		activity->activity++;
+		activity->active_lsn = end;
 	}
 	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
-		pulse->written += end - old_end;
+		activity->written += end - old_end;
 	old_end = end;
 	old_important = important;
 }
@@ -129,10 +129,10 @@ is_same_slot(const ReplicationSlot *old, const ReplicationSlot *new)
 }
 
 static void
-observe_slots(Pulse *pulse)
+observe_slots(Activity *activity)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	List	   *slots = slots_copy();
+	List	   *slots = slots_read();
 	ListCell   *old_cell;
 	ListCell   *cell;
 
@@ -149,16 +149,16 @@ observe_slots(Pulse *pulse)
 	}
 
 	if (list_length(slots) != list_length(old_slots))
-		pulse->slot_changes++;
+		activity->slot_changes++;
 	forboth(old_cell, old_slots, cell, slots)
 	{
 		const ReplicationSlot *old = lfirst(old_cell);
 		const ReplicationSlot *new = lfirst(cell);
 
 		if (!is_same_slot(old, new) || new->data.confirmed_flush < old->data.confirmed_flush)
-			pulse->slot_changes++;
+			activity->slot_changes++;
 		else if (new->data.confirmed_flush > old->data.confirmed_flush && !slot_is_keeper(new))
-			pulse->slot_progress++;
+			activity->slot_progress++;
 	}
 	list_free_deep(old_slots);
 	old_slots = slots;
@@ -166,8 +166,8 @@ observe_slots(Pulse *pulse)
 
 /* Brings the launcher's one Pulse up to date. */
 void
-pulse_take(Pulse *pulse)
+activity_take(Activity *activity)
 {
-	observe_wal(pulse);
-	observe_slots(pulse);
+	observe_wal(activity);
+	observe_slots(activity);
 }

@@ -10,7 +10,7 @@
 #include "base/shmem.h"
 
 /* Counters that only grow; the launcher compares them with earlier values. */
-typedef struct Pulse
+typedef struct Activity
 {
 	uint64		activity;		/* others began or ended transactions, or a
 								 * standby joined */
@@ -20,11 +20,11 @@ typedef struct Pulse
 	uint64		slot_changes;	/* a slot was made, dropped, altered or moved
 								 * back */
 	uint64		slot_progress;	/* a slot moved forward */
-} Pulse;
+} Activity;
 
-extern const SharedArea pulse_area;
+extern const ShmemArea activity_area;
 
-extern void pulse_count_own_transaction(void);
-extern void pulse_take(Pulse *pulse);
+extern void activity_count_own_transaction(void);
+extern void activity_take(Activity *activity);
 
 #endif							/* SLOTCTL_ACTIVITY_H */

@@ -43,7 +43,7 @@ start_keeper(void)
 	keeper_create(GetRedoRecPtr());
 
 	/* The first mark comes after this, so its xmin is no older. */
-	pin_catalog(GetLatestSnapshot()->xmin);
+	slot_reserve_catalog(GetLatestSnapshot()->xmin);
 }
 
 /*
@@ -51,9 +51,9 @@ start_keeper(void)
  * holds it and may go on holding it.  False if no mark so far will do.
  */
 static bool
-choose_floor(Mark *floor)
+choose_horizon(Mark *horizon)
 {
-	const ReplicationSlot *keeper = slot_copy_acquired();
+	const ReplicationSlot *keeper = slot_read_acquired();
 	TimestampTz cutoff = GetCurrentTimestamp() - (int64) slotctl_history_retention * USECS_PER_SEC;
 	XLogRecPtr	from = lsn_max(keeper->data.confirmed_flush, keeper_oldest_allowed());
 	RestartPlan plan;
@@ -62,9 +62,9 @@ choose_floor(Mark *floor)
 	if (!slot_is_usable(keeper))
 		return false;
 	if (marks_first(marks_from_time(cutoff, BackwardScanDirection), &aged) && aged.lsn > from &&
-		plan_restart(aged.lsn, PLAN_FROM_MARKS, &plan))
+		restart_plan_make(aged.lsn, PLAN_FROM_MARKS, &plan))
 		from = Max(from, plan.read_lsn);
-	return window_first_mark(from, keeper->data.catalog_xmin, floor);
+	return window_first_mark(from, keeper->data.catalog_xmin, horizon);
 }
 
 /*
@@ -73,45 +73,45 @@ choose_floor(Mark *floor)
  * than the checkpoint that the old primary's marks name.
  */
 static XLogRecPtr
-oldest_redo(const Mark *floor)
+oldest_redo(const Mark *horizon)
 {
 	Mark		promoted = {.redo = GetRedoRecPtr()};
 
-	if (floor->lsn < timeline_begin())
+	if (horizon->lsn < timeline_begin())
 		(void) marks_first(marks_from_lsn(timeline_begin(), ForwardScanDirection), &promoted);
-	return Min(floor->redo, promoted.redo);
+	return Min(horizon->redo, promoted.redo);
 }
 
 /* Inserts the mark and commits.  Returns the xmin that the keeper may move to. */
 static TransactionId
-publish(Mark *mark, const Mark *floor, List *published, List *current)
+publish(Mark *mark, const Mark *horizon, List *published, List *current)
 {
-	Mark		previous = {.floor_lsn = floor->lsn};
+	Mark		previous = {.horizon_lsn = horizon->lsn};
 	bool		is_first = !slot_is_usable(MyReplicationSlot);
 	TransactionId held;
 
 	/* A new keeper must be on disk before anyone relies on it. */
 	if (is_first)
-		keeper_move(floor->lsn, floor->redo, floor->xmin);
+		keeper_move(horizon->lsn, horizon->redo, horizon->xmin);
 	held = MyReplicationSlot->data.catalog_xmin;
-	if (!marks_newest(&previous) || TransactionIdPrecedes(previous.floor_xmin, held))
-		previous.floor_xmin = held;
+	if (!marks_newest(&previous) || TransactionIdPrecedes(previous.horizon_xmin, held))
+		previous.horizon_xmin = held;
 
-	mark->floor_lsn = floor->lsn;
-	mark->floor_xmin = carried_hold(published, current, floor->xmin);
-	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, older_xid(held, mark->floor_xmin));
+	mark->horizon_lsn = horizon->lsn;
+	mark->horizon_xmin = slot_publish_hold(published, current, horizon->xmin);
+	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, older_xid(held, mark->horizon_xmin));
 
-	pulse_count_own_transaction();
+	activity_count_own_transaction();
 	if (is_first)
 		marks_delete_foreign();
-	marks_trim(previous.floor_lsn, floor->lsn);
-	carried_write(published, current);
+	marks_trim(previous.horizon_lsn, horizon->lsn);
+	slot_publish_write(published, current);
 	mark_insert(mark);
 	CommitTransactionCommand();
 	StartTransactionCommand();
-	doorbell_ring();
+	standby_wakeup_send();
 
-	return older_xid(previous.floor_xmin, mark->floor_xmin);
+	return older_xid(previous.horizon_xmin, mark->horizon_xmin);
 }
 
 /*
@@ -119,36 +119,36 @@ publish(Mark *mark, const Mark *floor, List *published, List *current)
  * another.  The first two arguments are as in RoundOrder.
  */
 void
-lead_round(bool must_mark, XLogRecPtr active_lsn, RoundResult *result)
+db_primary_cycle(bool must_mark, XLogRecPtr active_lsn, CycleResult *result)
 {
-	List	   *published = carried_read();
+	List	   *published = slot_publish_read();
 	List	   *current;
 	TransactionId xmin;
 	XLogRecPtr	redo;
-	Mark		floor;
-	bool		has_floor;
+	Mark		horizon;
+	bool		has_horizon;
 
 	if (!keeper_acquire())
 		start_keeper();
-	slot_note_write(NameStr(MyReplicationSlot->data.name), (SlotNote) {.role = SLOT_ORIGINAL});
+	slot_meta_write(NameStr(MyReplicationSlot->data.name), (SlotMeta) {.role = SLOT_ORIGINAL});
 
-	current = carried_gather(published);
-	has_floor = choose_floor(&floor);
-	redo = has_floor ? oldest_redo(&floor) : GetRedoRecPtr();
+	current = slot_publish_gather(published);
+	has_horizon = choose_horizon(&horizon);
+	redo = has_horizon ? oldest_redo(&horizon) : GetRedoRecPtr();
 	xmin = MyReplicationSlot->data.catalog_xmin;
 
-	if (must_mark || !has_floor || carried_is_outdated(published, current, active_lsn))
+	if (must_mark || !has_horizon || slot_publish_is_outdated(published, current, active_lsn))
 	{
 		Mark		mark;
 
 		mark_log(&mark);
-		if (!has_floor)
-			floor = mark;
-		xmin = publish(&mark, &floor, published, current);
+		if (!has_horizon)
+			horizon = mark;
+		xmin = publish(&mark, &horizon, published, current);
 		result->mark_lsn = mark.lsn;
 	}
 
-	keeper_move(floor.lsn, redo, xmin);
+	keeper_move(horizon.lsn, redo, xmin);
 	ReplicationSlotRelease();
 	result->awaited_xmin = window_read().awaited_xmin;
 }

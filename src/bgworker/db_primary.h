@@ -7,6 +7,6 @@
 
 #include "history/worker_requests.h"
 
-extern void lead_round(bool must_mark, XLogRecPtr active_lsn, RoundResult *result);
+extern void db_primary_cycle(bool must_mark, XLogRecPtr active_lsn, CycleResult *result);
 
 #endif							/* SLOTCTL_DB_PRIMARY_H */

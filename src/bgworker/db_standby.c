@@ -26,10 +26,10 @@
 static XLogRecPtr
 start_keeper(void)
 {
-	XLogRecPtr	lsn = wal_first_record(lsn_max(pin_oldest_wal(), keeper_oldest_allowed()));
+	XLogRecPtr	lsn = wal_first_record(lsn_max(slot_reserve_oldest_lsn(), keeper_oldest_allowed()));
 
 	keeper_create(lsn);
-	return proof_mappings_since(lsn);
+	return verify_mappings_since(lsn);
 }
 
 /*
@@ -37,45 +37,45 @@ start_keeper(void)
  * that the floor does not vouch for both before and after the claim.
  */
 static void
-hold_floor(TransactionId floor_xmin)
+hold_horizon(TransactionId horizon_xmin)
 {
 	TransactionId held = MyReplicationSlot->data.catalog_xmin;
 	const char *why_not;
 
 	if (standby_keeper_lacks_xmin())
-		floor_xmin = InvalidTransactionId;
-	else if (!TransactionIdIsValid(floor_xmin))
+		horizon_xmin = InvalidTransactionId;
+	else if (!TransactionIdIsValid(horizon_xmin))
 		return;
-	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, floor_xmin);
+	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, horizon_xmin);
 
-	if (TransactionIdIsValid(floor_xmin) &&
-		(!TransactionIdIsValid(held) || TransactionIdPrecedes(floor_xmin, held)))
+	if (TransactionIdIsValid(horizon_xmin) &&
+		(!TransactionIdIsValid(held) || TransactionIdPrecedes(horizon_xmin, held)))
 	{
-		TransactionId again = proof_floor(&why_not);
+		TransactionId again = verify_standby_horizon(&why_not);
 
-		if (!TransactionIdIsValid(again) || TransactionIdFollows(again, floor_xmin))
+		if (!TransactionIdIsValid(again) || TransactionIdFollows(again, horizon_xmin))
 			keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, again);
 	}
 }
 
 /* Follows the primary's floor, within this server's own limit. */
 static void
-follow_keeper(const Mark *newest, TransactionId floor_xmin)
+move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
 {
-	XLogRecPtr	from = lsn_max(newest->floor_lsn, keeper_oldest_allowed());
-	Mark		floor;
+	XLogRecPtr	from = lsn_max(newest->horizon_lsn, keeper_oldest_allowed());
+	Mark		horizon;
 
 	if (!keeper_acquire())
 		from = lsn_max(from, start_keeper());
-	slot_note_write(NameStr(MyReplicationSlot->data.name), (SlotNote) {.role = SLOT_COPY});
+	slot_meta_write(NameStr(MyReplicationSlot->data.name), (SlotMeta) {.role = SLOT_SYNCED});
 
-	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &floor))
-		floor.redo = floor.lsn = wal_first_record(lsn_max(from, MyReplicationSlot->data.restart_lsn));
+	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &horizon))
+		horizon.redo = horizon.lsn = wal_first_record(lsn_max(from, MyReplicationSlot->data.restart_lsn));
 
 	/* After a promotion, page images count from our own last restartpoint. */
-	keeper_move(floor.lsn, lsn_min(floor.redo, GetRedoRecPtr()),
+	keeper_move(horizon.lsn, lsn_min(horizon.redo, GetRedoRecPtr()),
 				MyReplicationSlot->data.catalog_xmin);
-	hold_floor(floor_xmin);
+	hold_horizon(horizon_xmin);
 	ReplicationSlotRelease();
 }
 
@@ -85,49 +85,49 @@ follow_keeper(const Mark *newest, TransactionId floor_xmin)
  * False if this database has no mark.
  */
 static bool
-begin_following(Following *following, Mark *newest)
+begin_sync(SyncContext *sync, Mark *newest)
 {
 	const char *why_not;
 
-	following->carried = carried_read();
+	sync->published = slot_publish_read();
 	if (!marks_newest(newest))
 		return false;
-	following->newest_mark = newest->lsn;
-	following->floor_xmin = proof_floor(&why_not);
-	following->spare_imported = standby_guards_slots();
-	following->abandoned = !following->taking_over && !TransactionIdIsValid(following->floor_xmin) &&
+	sync->newest_mark = newest->lsn;
+	sync->horizon_xmin = verify_standby_horizon(&why_not);
+	sync->spare_imported = standby_guards_slots();
+	sync->abandoned = !sync->after_promotion && !TransactionIdIsValid(sync->horizon_xmin) &&
 		wal_now() - newest->lsn > history_max_bytes();
 	return true;
 }
 
 /* Did this server write the newest mark itself, as a primary? */
 static bool
-was_last_to_lead(const Following *following)
+was_last_primary(const SyncContext *sync)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 
-	return keeper != NULL && TransactionIdIsValid(following->floor_xmin) &&
-		slot_note_read(NameStr(keeper->data.name)).role == SLOT_ORIGINAL &&
-		following->newest_mark < slot_note_as_of(NameStr(keeper->data.name));
+	return keeper != NULL && TransactionIdIsValid(sync->horizon_xmin) &&
+		slot_meta_read(NameStr(keeper->data.name)).role == SLOT_ORIGINAL &&
+		sync->newest_mark < slot_meta_as_of(NameStr(keeper->data.name));
 }
 
 /* Called in a transaction with history_lock() held, like the two that follow. */
 void
-follow_round(RoundResult *result)
+db_standby_cycle(CycleResult *result)
 {
-	Following	following = {.how.cheap_only = true};
+	SyncContext sync = {.how.cheap_only = true};
 	Mark		newest;
 
 	/* Rows without a mark of this database were copied from a template. */
-	if (!begin_following(&following, &newest) || was_last_to_lead(&following))
+	if (!begin_sync(&sync, &newest) || was_last_primary(&sync))
 		return;
 
 	/* The keeper goes first, to get a slot and to hold what new copies need. */
-	if (keeper_copy(MyDatabaseId) == NULL)
-		follow_keeper(&newest, following.floor_xmin);
-	copies_update(&following);
-	follow_keeper(&newest, following.floor_xmin);
-	result->floor_xmin = following.floor_xmin;
+	if (keeper_read(MyDatabaseId) == NULL)
+		move_standby_keeper(&newest, sync.horizon_xmin);
+	slot_sync_update(&sync);
+	move_standby_keeper(&newest, sync.horizon_xmin);
+	result->horizon_xmin = sync.horizon_xmin;
 }
 
 /* The names of this database's slots, keeper included, that have the role. */
@@ -137,11 +137,11 @@ slots_in_role(SlotRole role)
 	List	   *names = NIL;
 	ListCell   *cell;
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		ReplicationSlot *slot = lfirst(cell);
 
-		if (slot->data.database == MyDatabaseId && slot_note_read(NameStr(slot->data.name)).role == role)
+		if (slot->data.database == MyDatabaseId && slot_meta_read(NameStr(slot->data.name)).role == role)
 			names = lappend(names, NameStr(slot->data.name));
 	}
 	return names;
@@ -155,10 +155,10 @@ make_original(SlotRole role)
 
 	foreach(cell, slots_in_role(role))
 	{
-		SlotNote	note = slot_note_read(lfirst(cell));
+		SlotMeta	meta = slot_meta_read(lfirst(cell));
 
-		note.role = SLOT_ORIGINAL;
-		slot_note_write(lfirst(cell), note);
+		meta.role = SLOT_ORIGINAL;
+		slot_meta_write(lfirst(cell), meta);
 	}
 }
 
@@ -167,40 +167,40 @@ make_original(SlotRole role)
  * and checks every slot once more.  New connections wait meanwhile.
  */
 void
-follow_take_over(void)
+db_standby_check_promotion(void)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
-	Following	following = {.taking_over = true};
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
+	SyncContext sync = {.after_promotion = true};
 	Mark		newest;
 
-	if (slots_in_role(SLOT_COPY) == NIL)
+	if (slots_in_role(SLOT_SYNCED) == NIL)
 		return;
 
 	/* From promotion on, the floor is only as good as our own hold on it. */
-	if (begin_following(&following, &newest))
+	if (begin_sync(&sync, &newest))
 	{
-		following.how.trust_floor = keeper != NULL && slot_is_usable(keeper) &&
+		sync.how.trust_horizon = keeper != NULL && slot_is_usable(keeper) &&
 			TransactionIdIsValid(keeper->data.catalog_xmin);
-		copies_update(&following);
+		slot_sync_update(&sync);
 	}
 
-	if (!following.how.trust_floor || !TransactionIdIsValid(following.floor_xmin))
+	if (!sync.how.trust_horizon || !TransactionIdIsValid(sync.horizon_xmin))
 		(void) keeper_drop();
 	else if (keeper_acquire())
 	{
-		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, following.floor_xmin);
+		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, sync.horizon_xmin);
 		ReplicationSlotRelease();
 	}
 	make_original(SLOT_IMPORTED);
-	make_original(SLOT_COPY);
+	make_original(SLOT_SYNCED);
 }
 
 /* History has been turned off: copies would only go stale and pin WAL. */
 void
-follow_stop(bool in_recovery)
+db_standby_stop(bool in_recovery)
 {
-	Following	following = {.taking_over = !in_recovery, .abandoned = in_recovery};
+	SyncContext sync = {.after_promotion = !in_recovery, .abandoned = in_recovery};
 
-	following.spare_imported = !in_recovery || standby_guards_slots();
-	copies_review_uncarried(&following);
+	sync.spare_imported = !in_recovery || standby_guards_slots();
+	slot_sync_review_unpublished(&sync);
 }

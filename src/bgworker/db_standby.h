@@ -7,8 +7,8 @@
 
 #include "history/worker_requests.h"
 
-extern void follow_round(RoundResult *result);
-extern void follow_take_over(void);
-extern void follow_stop(bool in_recovery);
+extern void db_standby_cycle(CycleResult *result);
+extern void db_standby_check_promotion(void);
+extern void db_standby_stop(bool in_recovery);
 
 #endif							/* SLOTCTL_DB_STANDBY_H */

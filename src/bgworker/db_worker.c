@@ -24,7 +24,7 @@
 #include "history/worker_requests.h"
 #include "position/slot_move.h"
 
-StaticAssertDecl(sizeof(RoundOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
+StaticAssertDecl(sizeof(CycleOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
 
 /* These override whatever is set for the database or the cluster. */
 static const char *const fixed_settings[][2] = {
@@ -38,14 +38,14 @@ static const char *const fixed_settings[][2] = {
 
 /* Starts the worker.  Returns a handle to pfree(), or NULL if no worker is free. */
 BackgroundWorkerHandle *
-round_start(const RoundOrder *order)
+db_worker_start(const CycleOrder *order)
 {
-	BackgroundWorker worker = worker_define("pg_slotctl worker", "slotctl_worker_main");
+	BackgroundWorker worker = bgw_define("pg_slotctl worker", "slotctl_worker_main");
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorkerHandle *handle;
 
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl worker for database %u", order->database);
-	memcpy(worker.bgw_extra, order, sizeof(RoundOrder));
+	memcpy(worker.bgw_extra, order, sizeof(CycleOrder));
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
 		handle = NULL;
 	MemoryContextSwitchTo(caller);
@@ -53,7 +53,7 @@ round_start(const RoundOrder *order)
 }
 
 static void
-do_round(const RoundOrder *order, RoundResult *result)
+do_cycle(const CycleOrder *order, CycleResult *result)
 {
 	bool		in_recovery = RecoveryInProgress();
 
@@ -68,18 +68,18 @@ do_round(const RoundOrder *order, RoundResult *result)
 	{
 		bool		was_kept = keeper_drop();
 
-		follow_stop(in_recovery);
+		db_standby_stop(in_recovery);
 		if (!in_recovery && (was_kept || order->was_enabled))
-			doorbell_ring();
+			standby_wakeup_send();
 		result->has_led = !in_recovery;
 	}
 	else if (in_recovery)
-		follow_round(result);
+		db_standby_cycle(result);
 	else
 	{
-		follow_take_over();
+		db_standby_check_promotion();
 		result->has_led = true;
-		lead_round(order->mark, order->active_lsn, result);
+		db_primary_cycle(order->mark, order->active_lsn, result);
 	}
 	CommitTransactionCommand();
 }
@@ -87,22 +87,22 @@ do_round(const RoundOrder *order, RoundResult *result)
 void
 slotctl_worker_main(Datum argument)
 {
-	RoundOrder	order;
-	RoundResult *result;
+	CycleOrder	order;
+	CycleResult *result;
 
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
-	result = requests_seat(order.seat);
+	result = worker_requests_seat(order.seat);
 
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		worker_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
+		bgw_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
 
 	/* An error is not logged here: the launcher reports it. */
 	PG_TRY();
 	{
-		do_round(&order, result);
+		do_cycle(&order, result);
 		result->succeeded = true;
 		result->problem[0] = '\0';
 	}
@@ -113,7 +113,7 @@ slotctl_worker_main(Datum argument)
 		FlushErrorState();
 
 		/* Before the abort gives up the lock on the database. */
-		place_release();
+		slot_move_release();
 		AbortOutOfAnyTransaction();
 	}
 	PG_END_TRY();

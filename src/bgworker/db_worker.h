@@ -9,16 +9,16 @@
 #include "postmaster/bgworker.h"
 
 /* What the launcher asks for.  It travels in bgw_extra. */
-typedef struct RoundOrder
+typedef struct CycleOrder
 {
 	Oid			database;
 	int			seat;			/* where to leave the result */
 	bool		mark;			/* write one even if no slot calls for it */
 	XLogRecPtr	active_lsn;		/* slots' progress counts up to here */
 	bool		was_enabled;	/* did the last round find history on? */
-} RoundOrder;
+} CycleOrder;
 
-extern BackgroundWorkerHandle *round_start(const RoundOrder *order);
+extern BackgroundWorkerHandle *db_worker_start(const CycleOrder *order);
 extern PGDLLEXPORT void slotctl_worker_main(Datum argument);
 
 #endif							/* SLOTCTL_DB_WORKER_H */

@@ -58,31 +58,31 @@ typedef struct Database
 	TimestampTz waiting_since;	/* for a free worker; 0 if not */
 
 	BackgroundWorkerHandle *worker; /* NULL between rounds */
-	RoundOrder	order;
+	CycleOrder	order;
 	uint64		order_ticket;
 	bool		order_in_recovery;
 	TimestampTz started_at;		/* of the latest round */
-	Pulse		started_pulse;
+	Activity	started_activity;
 	TimestampTz marked_at;		/* start of the latest round that wrote a mark */
-	Pulse		marked_pulse;
+	Activity	marked_activity;
 	TimestampTz progress_at;	/* when slots' progress was last looked at */
 	uint64		progress_seen;
 	int64		retry_ms;		/* doubles while rounds keep failing */
 	bool		has_led;		/* has any round said so? */
-	RoundResult result;
+	CycleResult result;
 } Database;
 
 static List *databases = NIL;
 static bool list_is_stale = true;
-static bool seat_is_taken[MAX_ROUNDS];
-static Pulse pulse;
+static bool seat_is_taken[MAX_CYCLES];
+static Activity activity;
 static bool in_recovery;
 static TimestampTz now;
 
 void
 launcher_install(void)
 {
-	BackgroundWorker worker = worker_define("pg_slotctl launcher", "slotctl_launcher_main");
+	BackgroundWorker worker = bgw_define("pg_slotctl launcher", "slotctl_launcher_main");
 
 	worker.bgw_restart_time = RESTART_SECONDS;
 	RegisterBackgroundWorker(&worker);
@@ -102,7 +102,7 @@ find_database(Oid oid)
 }
 
 static void
-on_doorbell(Oid oid)
+on_standby_wakeup(Oid oid)
 {
 	ListCell   *cell;
 
@@ -130,7 +130,7 @@ list_database(Form_pg_database row)
 	 * Connecting to one that allows it to nobody could get in the way of a
 	 * copy.
 	 */
-	if (database_is_invalid_form(row) || (!row->datallowconn && keeper_copy(row->oid) == NULL))
+	if (database_is_invalid_form(row) || (!row->datallowconn && keeper_read(row->oid) == NULL))
 		return;
 	if (database == NULL)
 	{
@@ -174,7 +174,7 @@ list_databases(void)
 static void
 take_requests(void)
 {
-	List	   *requests = requests_take();
+	List	   *requests = worker_requests_take();
 	ListCell   *cell;
 
 	/* After the requests, so that each one's database has been heard of. */
@@ -184,7 +184,7 @@ take_requests(void)
 
 	foreach(cell, requests)
 	{
-		const RoundRequest *request = lfirst(cell);
+		const CycleRequest *request = lfirst(cell);
 		Database   *database = find_database(request->database);
 
 		if (database == NULL)
@@ -203,7 +203,7 @@ has_passed(TimestampTz since, int64 milliseconds)
 
 /* Logs a problem once, however often it recurs, and answers the requests. */
 static void
-report_result(Database *database, uint64 ticket, const RoundResult *result)
+report_result(Database *database, uint64 ticket, const CycleResult *result)
 {
 	if (!result->succeeded && result->enabled && database->listed &&
 		strcmp(result->problem, database->result.problem) != 0)
@@ -212,13 +212,13 @@ report_result(Database *database, uint64 ticket, const RoundResult *result)
 				errmsg("history is stalled in database \"%s\"", NameStr(database->name)),
 				errdetail_internal("%s", result->problem));
 	database->result = *result;
-	requests_publish(database->oid, ticket, result);
+	worker_requests_publish(database->oid, ticket, result);
 }
 
-static RoundResult
+static CycleResult
 failure(const Database *database, const char *problem)
 {
-	RoundResult result = {.enabled = database->result.enabled};
+	CycleResult result = {.enabled = database->result.enabled};
 
 	strlcpy(result.problem, problem, sizeof(result.problem));
 	return result;
@@ -226,9 +226,9 @@ failure(const Database *database, const char *problem)
 
 /* Takes the result of the round, if its worker has exited. */
 static void
-collect_round(Database *database)
+collect_cycle(Database *database)
 {
-	const RoundResult *result = requests_seat(database->order.seat);
+	const CycleResult *result = worker_requests_seat(database->order.seat);
 	pid_t		pid;
 
 	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
@@ -240,7 +240,7 @@ collect_round(Database *database)
 	if (!XLogRecPtrIsInvalid(result->mark_lsn))
 	{
 		database->marked_at = database->started_at;
-		database->marked_pulse = database->started_pulse;
+		database->marked_activity = database->started_activity;
 	}
 	database->has_led |= result->has_led;
 	database->retry_ms = result->succeeded ? 0 :
@@ -262,8 +262,8 @@ mark_is_due(const Database *database)
 
 	if (in_recovery || !database->result.enabled)
 		return false;
-	return pulse.written - database->marked_pulse.written >= mark_distance() ||
-		(pulse.activity > database->marked_pulse.activity &&
+	return activity.written - database->marked_activity.written >= mark_distance() ||
+		(activity.activity > database->marked_activity.activity &&
 		 has_passed(database->marked_at, slotctl_mark_interval)) ||
 		(TransactionIdIsValid(awaited) &&
 		 TransactionIdFollowsOrEquals(GetOldestActiveTransactionId(), awaited));
@@ -272,7 +272,7 @@ mark_is_due(const Database *database)
 static bool
 progress_is_due(const Database *database)
 {
-	return !in_recovery && pulse.slot_progress > database->progress_seen &&
+	return !in_recovery && activity.slot_progress > database->progress_seen &&
 		has_passed(database->progress_at, slotctl_mark_interval);
 }
 
@@ -294,38 +294,38 @@ visit_interval(void)
  * failed round.
  */
 static bool
-round_is_due(const Database *database)
+cycle_is_due(const Database *database)
 {
 	if (database->ticket > database->order_ticket || database->order_in_recovery != in_recovery)
 		return database->due || database->result.enabled || !database->result.succeeded;
 	if (!database->result.succeeded)
 		return has_passed(database->started_at, database->retry_ms) ||
-			(database->result.enabled && pulse.slot_changes > database->started_pulse.slot_changes);
+			(database->result.enabled && activity.slot_changes > database->started_activity.slot_changes);
 	if (database->due)
 		return true;
 	return database->result.enabled &&
 		(mark_is_due(database) || progress_is_due(database) ||
-		 pulse.slot_changes > database->started_pulse.slot_changes ||
-		 (in_recovery && pulse.written - database->started_pulse.written >= 2 * mark_distance()) ||
+		 activity.slot_changes > database->started_activity.slot_changes ||
+		 (in_recovery && activity.written - database->started_activity.written >= 2 * mark_distance()) ||
 		 has_passed(database->started_at, visit_interval()));
 }
 
 /* False if it has to wait for a free worker. */
 static bool
-start_round(Database *database, int seat)
+start_cycle(Database *database, int seat)
 {
 	bool		progress = progress_is_due(database);
-	RoundOrder	order = {
+	CycleOrder	order = {
 		.database = database->oid,
 		.seat = seat,
 		.mark = database->mark_requested || mark_is_due(database) ||
 		database->order_in_recovery != in_recovery,
-		.active_lsn = progress ? pulse.active_lsn : InvalidXLogRecPtr,
+		.active_lsn = progress ? activity.active_lsn : InvalidXLogRecPtr,
 		.was_enabled = database->result.enabled,
 	};
 
-	*requests_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
-	database->worker = round_start(&order);
+	*worker_requests_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
+	database->worker = db_worker_start(&order);
 	if (database->worker == NULL)
 		return false;
 
@@ -336,11 +336,11 @@ start_round(Database *database, int seat)
 	database->due = database->mark_requested = false;
 	database->waiting_since = 0;
 	database->started_at = now;
-	database->started_pulse = pulse;
+	database->started_activity = activity;
 	if (progress || order.mark)
 	{
 		database->progress_at = now;
-		database->progress_seen = pulse.slot_progress;
+		database->progress_seen = activity.slot_progress;
 	}
 	return true;
 }
@@ -353,7 +353,7 @@ note_lack_of_worker(Database *database)
 		database->waiting_since = now;
 	if (has_passed(database->waiting_since, PATIENCE_MS))
 	{
-		RoundResult result = failure(database, "No background worker is free. Raise max_worker_processes and restart.");
+		CycleResult result = failure(database, "No background worker is free. Raise max_worker_processes and restart.");
 
 		report_result(database, database->ticket, &result);
 	}
@@ -362,7 +362,7 @@ note_lack_of_worker(Database *database)
 static int
 free_seat(void)
 {
-	for (int seat = 0; seat < MAX_ROUNDS; seat++)
+	for (int seat = 0; seat < MAX_CYCLES; seat++)
 	{
 		if (!seat_is_taken[seat])
 			return seat;
@@ -371,7 +371,7 @@ free_seat(void)
 }
 
 static int
-by_latest_round(const ListCell *a, const ListCell *b)
+by_latest_cycle(const ListCell *a, const ListCell *b)
 {
 	return timestamp_cmp_internal(((Database *) lfirst(a))->started_at,
 								  ((Database *) lfirst(b))->started_at);
@@ -381,7 +381,7 @@ by_latest_round(const ListCell *a, const ListCell *b)
 static bool
 tend_databases(void)
 {
-	bool		following = false;
+	bool		sync = false;
 	ListCell   *cell;
 
 	foreach(cell, databases)
@@ -389,33 +389,33 @@ tend_databases(void)
 		Database   *database = lfirst(cell);
 
 		if (database->worker != NULL)
-			collect_round(database);
+			collect_cycle(database);
 		if (database->worker == NULL && !database->listed)
 		{
-			requests_forget(database->oid);
-			slot_problems_clear(database->oid);
+			worker_requests_forget(database->oid);
+			slot_sync_problems_clear(database->oid);
 			databases = foreach_delete_current(databases, cell);
 			pfree(database);
 		}
 	}
 
-	list_sort(databases, by_latest_round);
+	list_sort(databases, by_latest_cycle);
 	foreach(cell, databases)
 	{
 		Database   *database = lfirst(cell);
-		bool		waiting = database->worker == NULL && round_is_due(database);
+		bool		waiting = database->worker == NULL && cycle_is_due(database);
 
-		if (waiting && free_seat() >= 0 && !start_round(database, free_seat()))
+		if (waiting && free_seat() >= 0 && !start_cycle(database, free_seat()))
 			note_lack_of_worker(database);
 		if (!database->result.succeeded || database->waiting_since != 0 ||
 			((waiting || database->worker != NULL) && has_passed(database->started_at, PATIENCE_MS)))
 			keeper_shed(database->oid);
 		if (database->worker == NULL && !waiting && !in_recovery)
 			database->order_in_recovery = false;
-		following |= !database->has_led &&
+		sync |= !database->has_led &&
 			(waiting || database->worker != NULL || !database->result.succeeded);
 	}
-	return following;
+	return sync;
 }
 
 static void
@@ -433,7 +433,7 @@ static void
 on_exit_launcher(int code, Datum argument)
 {
 	LWLockReleaseAll();
-	requests_set_launcher(false);
+	worker_requests_set_launcher(false);
 }
 
 void
@@ -446,11 +446,11 @@ slotctl_launcher_main(Datum argument)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	worker_set_option("default_transaction_isolation", "read committed", PGC_S_OVERRIDE);
+	bgw_set_option("default_transaction_isolation", "read committed", PGC_S_OVERRIDE);
 
 	before_shmem_exit(on_exit_launcher, (Datum) 0);
-	requests_set_launcher(true);
-	doorbell_listen(on_doorbell);
+	worker_requests_set_launcher(true);
+	standby_wakeup_listen(on_standby_wakeup);
 	CacheRegisterSyscacheCallback(DATABASEOID, on_database_change, (Datum) 0);
 	in_recovery = RecoveryInProgress();
 
@@ -466,9 +466,9 @@ slotctl_launcher_main(Datum argument)
 		take_requests();
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();
-		pulse_take(&pulse);
-		if (!tend_databases() && !in_recovery && takeover_is_pending())
-			takeover_end();
+		activity_take(&activity);
+		if (!tend_databases() && !in_recovery && promotion_check_is_pending())
+			promotion_check_end();
 		MemoryContextReset(tick);
 		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
 	}

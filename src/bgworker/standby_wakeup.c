@@ -18,11 +18,11 @@
 
 #include "bgworker/standby_wakeup.h"
 
-static DoorbellListener the_listener;
+static WakeupListener the_listener;
 
 /* To be called after the commit that standbys should look at.  Flushes both. */
 void
-doorbell_ring(void)
+standby_wakeup_send(void)
 {
 	SharedInvalidationMessage message;
 
@@ -45,7 +45,7 @@ on_invalidation(Datum argument, Oid relid)
  * InvalidOid if rings may have been lost, and at times with some other OID.
  */
 void
-doorbell_listen(DoorbellListener listener)
+standby_wakeup_listen(WakeupListener listener)
 {
 	the_listener = listener;
 	CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);

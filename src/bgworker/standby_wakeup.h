@@ -5,9 +5,9 @@
 #ifndef SLOTCTL_STANDBY_WAKEUP_H
 #define SLOTCTL_STANDBY_WAKEUP_H
 
-typedef void (*DoorbellListener) (Oid database);
+typedef void (*WakeupListener) (Oid database);
 
-extern void doorbell_ring(void);
-extern void doorbell_listen(DoorbellListener listener);
+extern void standby_wakeup_send(void);
+extern void standby_wakeup_listen(WakeupListener listener);
 
 #endif							/* SLOTCTL_STANDBY_WAKEUP_H */

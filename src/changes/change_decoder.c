@@ -100,16 +100,16 @@ write_json(RowWriter *writer, ChangeColumn column, const JsonLayout *layout,
 }
 
 static void
-write_statement(RowWriter *writer, ChangeColumn column, const Statement *statement)
+write_statement(RowWriter *writer, ChangeColumn column, const DmlStatement *statement)
 {
 	if (statement == NULL)
 		return;
 
 	begin_field(writer, column);
 	if (query.for_undo)
-		statement_pack(writer->out, statement);
+		dml_serialize(writer->out, statement);
 	else
-		statement_write(writer->out, statement, NULL);
+		dml_deparse(writer->out, statement, NULL);
 	end_field(writer);
 }
 
@@ -134,8 +134,8 @@ static void
 send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBufferChange *change)
 {
 	RowChange  *row = table->row;
-	Statement  *redo = NULL;
-	Statement  *undo = NULL;
+	DmlStatement *redo = NULL;
+	DmlStatement *undo = NULL;
 	RowWriter	writer;
 
 	if (query.columns >= COLUMN_BIT(CHANGE_OLD_ROW))
@@ -144,7 +144,7 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 		redo = row_change_redo(row);
 	if (wants_column(CHANGE_UNDO_SQL))
 		undo = row_change_undo(row);
-	if (query.for_undo && undo != NULL && op != OP_DELETE && !table->shape->has_key)
+	if (query.for_undo && undo != NULL && op != OP_DELETE && !table->desc->has_key)
 		row_address_find(&undo->address, change);
 	if (wants_column(CHANGE_OLD_ROW) || wants_column(CHANGE_NOTE))
 		row_change_complete(row);
@@ -153,9 +153,9 @@ send_row_change(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffe
 
 	current.new_key = query.for_undo && query.nxids >= 0 && op == OP_UPDATE ?
 		row_change_key_hash(row) : 0;
-	current.file_number = table->shape->file_number;
+	current.file_number = table->desc->file_number;
 	begin_row(&writer, op, change->lsn, table->relid,
-			  table->shape->schema_name, table->shape->table_name);
+			  table->desc->schema_name, table->desc->table_name);
 	write_json(&writer, CHANGE_OLD_ROW, table->layout, &row->before);
 	write_json(&writer, CHANGE_NEW_ROW, table->layout, &row->after);
 	write_statement(&writer, CHANGE_REDO_SQL, redo);
@@ -185,7 +185,7 @@ send_taken_key(ChangeOp op, CachedTable *table, Relation relation, ReorderBuffer
  * one of several cascades.  That reaches no table that the original did not.
  */
 static void
-send_truncate(const TableShape *table, Relation relation, bool with_others,
+send_truncate(const TableDesc *table, Relation relation, bool with_others,
 			  ReorderBufferChange *change)
 {
 	bool		is_partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
@@ -212,9 +212,9 @@ on_ddl(const DdlEvent *event)
 	current.number++;
 	if (query.tables != NULL)
 	{
-		bool		before = table_choice_includes(query.tables, event->relid, event->before);
+		bool		before = table_filter_includes(query.tables, event->relid, event->before);
 
-		if (!table_choice_includes(query.tables, event->relid, NULL) && !before)
+		if (!table_filter_includes(query.tables, event->relid, NULL) && !before)
 			return;
 	}
 	if (!wants_op(OP_DDL) || !change_query_has_name(&query, schema_name, table_name))
@@ -277,7 +277,7 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *transaction,
 
 		current.number++;
 		if (table->is_wanted && wants_op(OP_TRUNCATE))
-			send_truncate(table->shape, relations[i], nrelations > 1, change);
+			send_truncate(table->desc, relations[i], nrelations > 1, change);
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -290,7 +290,7 @@ on_message(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogR
 {
 	if (!transactional)
 		return;
-	current.number += change_skip_count(lsn, message);
+	current.number += change_filter_count(lsn, message);
 	table_ddl_see_message(lsn, prefix, size, message);
 }
 
@@ -307,7 +307,7 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRe
 static RecordVerdict
 see_record(XLogReaderState *record, void *argument)
 {
-	if (can_skip && change_skip_record(record))
+	if (can_skip && change_filter_record(record))
 		return RECORD_SKIP;
 	table_ddl_see_record(decoding->reorder, record);
 	return RECORD_DECODE;
@@ -334,9 +334,9 @@ slotctl_produce_changes(StringInfo arguments)
 	fix_writing_settings();
 
 	decoding = range_use_callbacks(&callbacks);
-	can_skip = change_skip_init(&query, decoding);
+	can_skip = change_filter_init(&query, decoding);
 	(void) range_decode(see_record, NULL);
 
 	if (query.tables != NULL)
-		table_choice_report(query.tables);
+		table_filter_report(query.tables);
 }

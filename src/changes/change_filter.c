@@ -93,11 +93,11 @@ on_schema_change(Datum argument, int cache, uint32 hash)
 
 /* Once in a worker.  Returns false if the query lets no record be dropped. */
 bool
-change_skip_init(const ChangeQuery *change_query, LogicalDecodingContext *context)
+change_filter_init(const ChangeQuery *change_query, LogicalDecodingContext *context)
 {
 	query = change_query;
 	decoding = context;
-	if (query->tables != NULL ? !table_choice_is_settled(query->tables) :
+	if (query->tables != NULL ? !table_filter_is_settled(query->tables) :
 		query->ops == ALL_OPS && query->nxids < 0 &&
 		query->schema_names == NIL && query->table_names == NIL)
 		return false;
@@ -120,7 +120,7 @@ look_up_file(RelFileLocator locator)
 	SetupHistoricSnapshot(SnapBuildGetOrBuildSnapshot(decoding->snapshot_builder), NULL);
 	StartTransactionCommand();
 
-	relid = table_version_read_file(&table, locator_tablespace(locator), locator_number(locator));
+	relid = historic_catalog_read_file(&table, locator_tablespace(locator), locator_number(locator));
 	if (!OidIsValid(relid))
 		kind = FILE_OTHER;
 	else if (change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
@@ -210,7 +210,7 @@ account_for_dropped(OpenTransaction *transaction, XLogReaderState *record)
 
 /* How many dropped changes a transactional message stands for; usually none. */
 int64
-change_skip_count(XLogRecPtr lsn, const char *message)
+change_filter_count(XLogRecPtr lsn, const char *message)
 {
 	int64		count = 0;
 
@@ -310,7 +310,7 @@ see_transaction_record(XLogReaderState *record)
 
 /* To be shown every record first.  Returns true if it is to be dropped. */
 bool
-change_skip_record(XLogReaderState *record)
+change_filter_record(XLogReaderState *record)
 {
 	TransactionId xid = XLogRecGetXid(record);
 	RmgrId		manager = XLogRecGetRmid(record);

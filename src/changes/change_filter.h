@@ -9,8 +9,8 @@
 
 #include "changes/change_query.h"
 
-extern bool change_skip_init(const ChangeQuery *query, LogicalDecodingContext *context);
-extern bool change_skip_record(XLogReaderState *record);
-extern int64 change_skip_count(XLogRecPtr lsn, const char *message);
+extern bool change_filter_init(const ChangeQuery *query, LogicalDecodingContext *context);
+extern bool change_filter_record(XLogReaderState *record);
+extern int64 change_filter_count(XLogRecPtr lsn, const char *message);
 
 #endif							/* SLOTCTL_CHANGE_FILTER_H */

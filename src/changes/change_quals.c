@@ -156,7 +156,7 @@ read_test(Test *test, RelOptInfo *rel, Node *clause)
  * a list.  "xid IN (1, 2)" arrives as an OR of comparisons.
  */
 List *
-change_conditions_find(RelOptInfo *rel, List **operands)
+change_quals_find(RelOptInfo *rel, List **operands)
 {
 	List	   *conditions = NIL;
 	ListCell   *cell;
@@ -331,7 +331,7 @@ operand_names(const Operands *operands)
  * range may come out empty, or with the end before the start.
  */
 void
-change_conditions_apply(ChangeQuery *query, List *conditions, List *states, ExprContext *context)
+change_quals_apply(ChangeQuery *query, List *conditions, List *states, ExprContext *context)
 {
 	int			next = 0;
 	ListCell   *cell;
@@ -393,7 +393,7 @@ narrow_by_xids(ChangeQuery *query)
 
 /* Shorten a query's range to where the marks say that its rows can be. */
 void
-change_conditions_narrow(ChangeQuery *query)
+change_quals_narrow(ChangeQuery *query)
 {
 	if (query->ops == 0 || query->nxids == 0 || query->earliest > query->latest ||
 		TIMESTAMP_IS_NOEND(query->earliest) || TIMESTAMP_IS_NOBEGIN(query->latest))

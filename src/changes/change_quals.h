@@ -15,11 +15,11 @@
 
 /* When planning. */
 extern uint32 change_columns_needed(RelOptInfo *rel);
-extern List *change_conditions_find(RelOptInfo *rel, List **operands);
+extern List *change_quals_find(RelOptInfo *rel, List **operands);
 
 /* When running. */
-extern void change_conditions_apply(ChangeQuery *query, List *conditions, List *states,
-									ExprContext *context);
-extern void change_conditions_narrow(ChangeQuery *query);
+extern void change_quals_apply(ChangeQuery *query, List *conditions, List *states,
+							   ExprContext *context);
+extern void change_quals_narrow(ChangeQuery *query);
 
 #endif							/* SLOTCTL_CHANGE_QUALS_H */

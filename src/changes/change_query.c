@@ -49,7 +49,7 @@ change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo, int unm
 	change_query_init(query);
 	position_range_args(fcinfo, 0, &query->start, &query->end);
 	if (!PG_ARGISNULL(2))
-		query->tables = table_choice_parse(PG_GETARG_ARRAYTYPE_P(2), unmatched_level);
+		query->tables = table_filter_parse(PG_GETARG_ARRAYTYPE_P(2), unmatched_level);
 }
 
 /* Ask only for these transactions.  The array is sorted and kept. */
@@ -89,7 +89,7 @@ change_query_has_name(const ChangeQuery *query, const char *schema, const char *
 bool
 change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, const char *table)
 {
-	return (query->tables == NULL || table_choice_includes(query->tables, relid, NULL)) &&
+	return (query->tables == NULL || table_filter_includes(query->tables, relid, NULL)) &&
 		change_query_has_name(query, schema, table);
 }
 
@@ -105,7 +105,7 @@ change_query_open(const ChangeQuery *query)
 		.end = query->end,
 		.producer = "slotctl_produce_changes",
 		.arguments = makeStringInfo(),
-		.parallel = query->tables == NULL || table_choice_is_settled(query->tables)
+		.parallel = query->tables == NULL || table_filter_is_settled(query->tables)
 	};
 
 	require_replication();
@@ -116,7 +116,7 @@ change_query_open(const ChangeQuery *query)
 	string_list_pack(request.arguments, query->schema_names);
 	string_list_pack(request.arguments, query->table_names);
 	if (query->tables != NULL)
-		table_choice_pack(request.arguments, query->tables);
+		table_filter_pack(request.arguments, query->tables);
 
 	return range_open(&request);
 }
@@ -131,7 +131,7 @@ change_query_unpack(ChangeQuery *query, StringInfo in)
 		pq_copymsgbytes(in, (char *) query->xids, query->nxids * sizeof(TransactionId));
 	query->schema_names = string_list_unpack(in);
 	query->table_names = string_list_unpack(in);
-	query->tables = in->cursor < in->len ? table_choice_unpack(in) : NULL;
+	query->tables = in->cursor < in->len ? table_filter_unpack(in) : NULL;
 }
 
 static text *

@@ -63,7 +63,7 @@ typedef struct ChangeQuery
 	TransactionId *xids;		/* sorted */
 	List	   *schema_names;	/* NIL for any */
 	List	   *table_names;	/* NIL for any */
-	TableChoice *tables;		/* NULL for any */
+	TableFilter *tables;		/* NULL for any */
 
 	/*
 	 * For an undo, undo_sql is a packed statement; a note is made only where

@@ -40,7 +40,7 @@ List *
 change_scan_plan(RelOptInfo *rel, List **operands)
 {
 	return list_make2(makeInteger(change_columns_needed(rel) & ALL_COLUMNS),
-					  change_conditions_find(rel, operands));
+					  change_quals_find(rel, operands));
 }
 
 /* The node's scan slot must begin with the columns of a change. */
@@ -94,14 +94,14 @@ make_query(ChangeScan *scan)
 	query->columns = scan->columns;
 
 	/* What a former name means depends on the whole range being read. */
-	if (query->tables == NULL || table_choice_is_settled(query->tables))
+	if (query->tables == NULL || table_filter_is_settled(query->tables))
 	{
 		XLogRecPtr	oldest = query->start;
 
-		change_conditions_apply(query, scan->conditions, scan->operands,
-								scan->node->ps.ps_ExprContext);
+		change_quals_apply(query, scan->conditions, scan->operands,
+						   scan->node->ps.ps_ExprContext);
 		warn_if_before_window(scan, oldest);
-		change_conditions_narrow(query);
+		change_quals_narrow(query);
 	}
 	scan->has_query = true;
 	MemoryContextSwitchTo(caller);

@@ -115,7 +115,7 @@ hash_properties(HeapTuple tuple)
  * for that of the catalogs.
  */
 bool
-table_version_read(TableVersion *version, Oid relid, Snapshot snapshot)
+historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot)
 {
 	List	   *rows = relid >= FirstNormalObjectId ? catalog_rows(&classes, relid, snapshot) : NIL;
 	Form_pg_class class;
@@ -147,7 +147,7 @@ table_version_read(TableVersion *version, Oid relid, Snapshot snapshot)
  * Returns its OID, or an invalid one.
  */
 Oid
-table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number)
+historic_catalog_read_file(TableVersion *version, Oid tablespace, Oid file_number)
 {
 	ScanKeyData keys[2];
 	ListCell   *cell;
@@ -162,7 +162,7 @@ table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number)
 	{
 		Oid			relid = ((Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell)))->oid;
 
-		if (table_version_read(version, relid, NULL))
+		if (historic_catalog_read(version, relid, NULL))
 			return relid;
 	}
 	return InvalidOid;
@@ -170,7 +170,7 @@ table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number)
 
 /* The number of its TOAST table's file, or an invalid one. */
 Oid
-table_version_toast_file(const TableVersion *version)
+historic_catalog_toast_file(const TableVersion *version)
 {
 	List	   *rows = catalog_rows(&classes, version->toast_table, NULL);
 
@@ -184,7 +184,7 @@ table_version_toast_file(const TableVersion *version)
  * moves, so its address stands for its content.
  */
 uint64
-table_version_parts(Oid relid, Snapshot snapshot)
+historic_catalog_parts(Oid relid, Snapshot snapshot)
 {
 	const CatalogIndex *parts[] = {&columns, &defaults, &constraints, &parents};
 	uint64		hash = 0;
@@ -209,7 +209,7 @@ table_version_parts(Oid relid, Snapshot snapshot)
 
 /* The OIDs of the tables that a table is a partition of, or inherits from. */
 List *
-table_version_parents(Oid relid, Snapshot snapshot)
+historic_catalog_parents(Oid relid, Snapshot snapshot)
 {
 	List	   *result = NIL;
 	ListCell   *cell;

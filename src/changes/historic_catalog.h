@@ -19,10 +19,10 @@ typedef struct TableVersion
 	uint64		properties;		/* a hash of what else pg_class defines */
 } TableVersion;
 
-extern bool table_version_read(TableVersion *version, Oid relid, Snapshot snapshot);
-extern Oid	table_version_read_file(TableVersion *version, Oid tablespace, Oid file_number);
-extern Oid	table_version_toast_file(const TableVersion *version);
-extern uint64 table_version_parts(Oid relid, Snapshot snapshot);
-extern List *table_version_parents(Oid relid, Snapshot snapshot);
+extern bool historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot);
+extern Oid	historic_catalog_read_file(TableVersion *version, Oid tablespace, Oid file_number);
+extern Oid	historic_catalog_toast_file(const TableVersion *version);
+extern uint64 historic_catalog_parts(Oid relid, Snapshot snapshot);
+extern List *historic_catalog_parents(Oid relid, Snapshot snapshot);
 
 #endif							/* SLOTCTL_HISTORIC_CATALOG_H */

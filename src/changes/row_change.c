@@ -39,7 +39,7 @@ create_version(RowVersion *version, int ncolumns)
 
 /* Room for any one change to a table, in the current memory context. */
 RowChange *
-row_change_create(TableShape *table)
+row_change_create(TableDesc *table)
 {
 	RowChange  *row = palloc0(sizeof(RowChange));
 
@@ -69,7 +69,7 @@ copy_value(RowVersion *to, const RowVersion *from, int i)
 static void
 load_version(RowChange *row, RowVersion *version, HeapTuple tuple, bool only_key)
 {
-	const TableShape *table = row->table;
+	const TableDesc *table = row->table;
 
 	memset(version->texts, 0, table->ncolumns * sizeof(ValueText));
 	if (tuple == NULL)
@@ -127,7 +127,7 @@ compare_versions(RowChange *row)
 void
 row_change_load(RowChange *row, Relation relation, ReorderBufferChange *change)
 {
-	const TableShape *table = row->table;
+	const TableDesc *table = row->table;
 	HeapTuple	old_tuple = change_old_tuple(change);
 	HeapTuple	new_tuple = change_new_tuple(change);
 
@@ -159,7 +159,7 @@ row_change_load(RowChange *row, Relation relation, ReorderBufferChange *change)
 void
 row_change_complete(RowChange *row)
 {
-	const TableShape *table = row->table;
+	const TableDesc *table = row->table;
 	const RowVersion *fetched = &row->fetched;
 	OldRow		old = {0};
 	bool		lacking = false;
@@ -214,7 +214,7 @@ text_of(RowChange *row, RowVersion *version, int i)
 }
 
 static bool
-knows_key(const TableShape *table, const RowVersion *version)
+knows_key(const TableDesc *table, const RowVersion *version)
 {
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -230,9 +230,9 @@ knows_key(const TableShape *table, const RowVersion *version)
  * little is known to look for the row.
  */
 static bool
-set_match(Statement *statement, RowChange *row, RowVersion *version, bool guard)
+set_match(DmlStatement *statement, RowChange *row, RowVersion *version, bool triggers)
 {
-	const TableShape *table = row->table;
+	const TableDesc *table = row->table;
 	bool		by_key = knows_key(table, version);
 	bool		any = false;
 
@@ -245,7 +245,7 @@ set_match(Statement *statement, RowChange *row, RowVersion *version, bool guard)
 			continue;
 		if (!version->known[i])
 			statement->matches_all = false;
-		else if (!by_key || column->in_key || (guard && !row->unchanged[i]))
+		else if (!by_key || column->in_key || (triggers && !row->unchanged[i]))
 		{
 			statement->match[i] = text_of(row, version, i);
 			any = true;
@@ -256,7 +256,7 @@ set_match(Statement *statement, RowChange *row, RowVersion *version, bool guard)
 
 /* Have the statement give the row this version; false if it is not known. */
 static bool
-set_assignments(Statement *statement, RowChange *row, RowVersion *version)
+set_assignments(DmlStatement *statement, RowChange *row, RowVersion *version)
 {
 	for (int i = 0; i < row->table->ncolumns; i++)
 	{
@@ -273,13 +273,13 @@ set_assignments(Statement *statement, RowChange *row, RowVersion *version)
 }
 
 /* The statement that turns one version into the other, or NULL. */
-static Statement *
-transition(RowChange *row, RowVersion *from, RowVersion *to, bool guard)
+static DmlStatement *
+transition(RowChange *row, RowVersion *from, RowVersion *to, bool triggers)
 {
-	StatementKind kind = to->exists ? STATEMENT_UPDATE : STATEMENT_DELETE;
-	Statement  *statement = statement_create(from->exists ? kind : STATEMENT_INSERT, row->table);
+	DmlKind		kind = to->exists ? DML_UPDATE : DML_DELETE;
+	DmlStatement *statement = dml_create(from->exists ? kind : DML_INSERT, row->table);
 
-	if (from->exists && !set_match(statement, row, from, guard))
+	if (from->exists && !set_match(statement, row, from, triggers))
 		return NULL;
 	if (to->exists && !set_assignments(statement, row, to))
 		return NULL;
@@ -303,7 +303,7 @@ identity_in_doubt(const RowChange *row)
  * It draws on page images only where it must.  Call this first, so that the
  * result does not depend on what else is asked of the change.
  */
-Statement *
+DmlStatement *
 row_change_redo(RowChange *row)
 {
 	if (row->can_fetch && (!knows_key(row->table, &row->before) || identity_in_doubt(row)))
@@ -312,7 +312,7 @@ row_change_redo(RowChange *row)
 }
 
 /* The statement that takes the change back, or NULL if it cannot be written. */
-Statement *
+DmlStatement *
 row_change_undo(RowChange *row)
 {
 	row_change_complete(row);

@@ -23,7 +23,7 @@ typedef struct RowVersion
 typedef struct RowChange
 {
 	Relation	relation;
-	TableShape *table;
+	TableDesc  *table;
 	XLogRecPtr	lsn;
 	RowVersion	before;
 	RowVersion	after;
@@ -33,13 +33,13 @@ typedef struct RowChange
 	const char *why_unknown;	/* why they did not tell all */
 } RowChange;
 
-extern RowChange *row_change_create(TableShape *table);
+extern RowChange *row_change_create(TableDesc *table);
 extern void row_change_load(RowChange *row, Relation relation, ReorderBufferChange *change);
 extern void row_change_complete(RowChange *row);
 extern void row_change_complete_new(RowChange *row);
 
-extern Statement *row_change_redo(RowChange *row);
-extern Statement *row_change_undo(RowChange *row);
+extern DmlStatement *row_change_redo(RowChange *row);
+extern DmlStatement *row_change_undo(RowChange *row);
 extern bool row_change_takes_key(const RowChange *row);
 extern uint64 row_change_key_hash(RowChange *row);
 extern char *row_change_note(const RowChange *row);

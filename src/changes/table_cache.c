@@ -71,17 +71,17 @@ is_wanted(Relation relation)
 							   RelationGetRelationName(relation));
 }
 
-/* The TrailForecast: wanted tables that log no whole old rows. */
+/* The HeapWalForecast: wanted tables that log no whole old rows. */
 static bool
 may_need_old_rows(Oid tablespace, Oid file_number, Oid *toast_file)
 {
 	TableVersion table;
-	Oid			relid = table_version_read_file(&table, tablespace, file_number);
+	Oid			relid = historic_catalog_read_file(&table, tablespace, file_number);
 
 	if (!OidIsValid(relid) || table.logs_old_row ||
 		!change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
 		return false;
-	*toast_file = table_version_toast_file(&table);
+	*toast_file = historic_catalog_toast_file(&table);
 	return true;
 }
 
@@ -119,9 +119,9 @@ fill_entry(CachedTable *table, Relation relation)
 
 	table->context = AllocSetContextCreate(cache_context, "pg_slotctl table", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(table->context);
-	table->shape = table_shape(relation);
-	table->layout = row_json_layout(table->shape, zone);
-	table->row = row_change_create(table->shape);
+	table->desc = table_desc_build(relation);
+	table->layout = row_json_layout(table->desc, zone);
+	table->row = row_change_create(table->desc);
 	MemoryContextSwitchTo(caller);
 }
 

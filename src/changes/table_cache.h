@@ -15,7 +15,7 @@ typedef struct CachedTable
 	bool		is_valid;
 	bool		is_wanted;		/* if not, the rest is unset */
 	MemoryContext context;
-	TableShape *shape;
+	TableDesc  *desc;
 	JsonLayout *layout;
 	RowChange  *row;
 } CachedTable;

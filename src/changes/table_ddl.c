@@ -128,8 +128,8 @@ compare_versions(DdlEvent *event, const TableVersion *old, const ReorderBufferCh
 		event->description = "rewritten";
 	}
 	else if (renamed || old->properties != new->properties ||
-			 table_version_parts(event->relid, event->before) !=
-			 table_version_parts(event->relid, NULL))
+			 historic_catalog_parts(event->relid, event->before) !=
+			 historic_catalog_parts(event->relid, NULL))
 	{
 		event->kind = DDL_ALTERED;
 		event->description = "altered";
@@ -149,8 +149,8 @@ static bool
 examine(DdlEvent *event, const ReorderBufferChange *next)
 {
 	TableVersion old;
-	bool		existed = table_version_read(&old, event->relid, event->before);
-	bool		exists = table_version_read(&event->table, event->relid, NULL);
+	bool		existed = historic_catalog_read(&old, event->relid, event->before);
+	bool		exists = historic_catalog_read(&event->table, event->relid, NULL);
 
 	if (existed && exists)
 		return compare_versions(event, &old, next);
@@ -180,7 +180,7 @@ compare_suspects(const ListCell *a, const ListCell *b)
 void
 table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 {
-	MemoryContext scratch;
+	MemoryContext spill;
 	SnapshotData before;
 	HASH_SEQ_STATUS scan;
 	List	   *ordered = NIL;
@@ -200,10 +200,10 @@ table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 		ordered = lappend(ordered, suspect);
 	list_sort(ordered, compare_suspects);
 
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl DDL", ALLOCSET_DEFAULT_SIZES);
+	spill = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl DDL", ALLOCSET_DEFAULT_SIZES);
 	foreach(cell, ordered)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(scratch);
+		MemoryContext previous = MemoryContextSwitchTo(spill);
 		DdlEvent	event = {.before = &before};
 
 		CHECK_FOR_INTERRUPTS();
@@ -214,10 +214,10 @@ table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 			receive(&event);
 
 		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+		MemoryContextReset(spill);
 	}
 
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(spill);
 	list_free(ordered);
 	hash_destroy(suspects);
 	suspects = NULL;

@@ -41,7 +41,7 @@ typedef struct ChosenName
 	bool		matched;
 } ChosenName;
 
-struct TableChoice
+struct TableFilter
 {
 	int			elevel;			/* for a name that matches nothing */
 	int			nnames;
@@ -122,10 +122,10 @@ parse_name(ChosenName *name, const char *typed)
  * Parse an array of names as SQL would.  Any that matches nothing will be
  * reported at elevel once the range has been read.
  */
-TableChoice *
-table_choice_parse(ArrayType *names, int elevel)
+TableFilter *
+table_filter_parse(ArrayType *names, int elevel)
 {
-	TableChoice *choice = palloc0(sizeof(TableChoice));
+	TableFilter *filter = palloc0(sizeof(TableFilter));
 	Datum	   *elements;
 	bool	   *isnull;
 
@@ -136,111 +136,111 @@ table_choice_parse(ArrayType *names, int elevel)
 				errhint("Pass NULL to choose all tables."));
 
 	deconstruct_array(names, TEXTOID, -1, false, TYPALIGN_INT,
-					  &elements, &isnull, &choice->nnames);
-	choice->elevel = elevel;
-	choice->names = palloc0(choice->nnames * sizeof(ChosenName));
-	choice->search_path = search_path_names();
+					  &elements, &isnull, &filter->nnames);
+	filter->elevel = elevel;
+	filter->names = palloc0(filter->nnames * sizeof(ChosenName));
+	filter->search_path = search_path_names();
 
-	for (int i = 0; i < choice->nnames; i++)
+	for (int i = 0; i < filter->nnames; i++)
 	{
 		if (isnull[i])
 			ereport(ERROR,
 					errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("table name must not be null"));
-		parse_name(&choice->names[i], TextDatumGetCString(elements[i]));
+		parse_name(&filter->names[i], TextDatumGetCString(elements[i]));
 	}
-	return choice;
+	return filter;
 }
 
 /* Is the choice the same whichever transactions a worker gets to see? */
 bool
-table_choice_is_settled(const TableChoice *choice)
+table_filter_is_settled(const TableFilter *filter)
 {
-	for (int i = 0; i < choice->nnames; i++)
+	for (int i = 0; i < filter->nnames; i++)
 	{
-		if (!OidIsValid(choice->names[i].relid))
+		if (!OidIsValid(filter->names[i].relid))
 			return false;
 	}
 	return true;
 }
 
 void
-table_choice_pack(StringInfo out, const TableChoice *choice)
+table_filter_pack(StringInfo out, const TableFilter *filter)
 {
-	pq_sendint32(out, choice->elevel);
-	pq_sendint32(out, choice->nnames);
-	pq_sendbytes(out, (char *) choice->names, choice->nnames * sizeof(ChosenName));
-	string_list_pack(out, choice->search_path);
+	pq_sendint32(out, filter->elevel);
+	pq_sendint32(out, filter->nnames);
+	pq_sendbytes(out, (char *) filter->names, filter->nnames * sizeof(ChosenName));
+	string_list_pack(out, filter->search_path);
 }
 
-TableChoice *
-table_choice_unpack(StringInfo in)
+TableFilter *
+table_filter_unpack(StringInfo in)
 {
-	TableChoice *choice = palloc0(sizeof(TableChoice));
+	TableFilter *filter = palloc0(sizeof(TableFilter));
 
-	choice->elevel = pq_getmsgint(in, 4);
-	choice->nnames = pq_getmsgint(in, 4);
-	choice->names = palloc(choice->nnames * sizeof(ChosenName));
-	pq_copymsgbytes(in, (char *) choice->names, choice->nnames * sizeof(ChosenName));
-	choice->search_path = string_list_unpack(in);
-	return choice;
+	filter->elevel = pq_getmsgint(in, 4);
+	filter->nnames = pq_getmsgint(in, 4);
+	filter->names = palloc(filter->nnames * sizeof(ChosenName));
+	pq_copymsgbytes(in, (char *) filter->names, filter->nnames * sizeof(ChosenName));
+	filter->search_path = string_list_unpack(in);
+	return filter;
 }
 
 static bool
-has_name(const TableChoice *choice, const TableVersion *table, const ChosenName *name)
+has_name(const TableFilter *filter, const TableVersion *table, const ChosenName *name)
 {
 	if (strcmp(NameStr(name->table), NameStr(table->name)) != 0)
 		return false;
 	if (NameStr(name->schema)[0] != '\0')
 		return strcmp(NameStr(name->schema), NameStr(table->schema)) == 0;
-	return string_list_has(choice->search_path, NameStr(table->schema));
+	return string_list_has(filter->search_path, NameStr(table->schema));
 }
 
 static void
-remember(TableChoice *choice, Oid relid)
+remember(TableFilter *filter, Oid relid)
 {
-	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(choice));
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(filter));
 
-	choice->remembered = list_append_unique_oid(choice->remembered, relid);
+	filter->remembered = list_append_unique_oid(filter->remembered, relid);
 	MemoryContextSwitchTo(previous);
 }
 
 /* Is the table, as the snapshot shows it, one of those chosen? */
 bool
-table_choice_includes(TableChoice *choice, Oid relid, Snapshot snapshot)
+table_filter_includes(TableFilter *filter, Oid relid, Snapshot snapshot)
 {
-	bool		included = list_member_oid(choice->remembered, relid);
+	bool		included = list_member_oid(filter->remembered, relid);
 	TableVersion table;
 	ListCell   *cell;
 
 	check_stack_depth();
-	if (!table_version_read(&table, relid, snapshot))
+	if (!historic_catalog_read(&table, relid, snapshot))
 		return false;
 
 	/* Go on after a match: another name may be waiting for its first. */
-	for (int i = 0; i < choice->nnames; i++)
+	for (int i = 0; i < filter->nnames; i++)
 	{
-		ChosenName *name = &choice->names[i];
+		ChosenName *name = &filter->names[i];
 
-		if (name->relid != relid && !has_name(choice, &table, name))
+		if (name->relid != relid && !has_name(filter, &table, name))
 			continue;
 		name->matched = included = true;
 		if (!OidIsValid(name->relid))
-			remember(choice, relid);
+			remember(filter, relid);
 	}
 
-	foreach(cell, table_version_parents(relid, snapshot))
-		included |= table_choice_includes(choice, lfirst_oid(cell), snapshot);
+	foreach(cell, historic_catalog_parents(relid, snapshot))
+		included |= table_filter_includes(filter, lfirst_oid(cell), snapshot);
 	return included;
 }
 
 /* Report the former names that no table in the range turned out to have. */
 void
-table_choice_report(const TableChoice *choice)
+table_filter_report(const TableFilter *filter)
 {
-	for (int i = 0; i < choice->nnames; i++)
+	for (int i = 0; i < filter->nnames; i++)
 	{
-		const ChosenName *name = &choice->names[i];
+		const ChosenName *name = &filter->names[i];
 		const char *schema = NameStr(name->schema);
 		char	   *typed;
 
@@ -249,12 +249,12 @@ table_choice_report(const TableChoice *choice)
 
 		typed = quote_qualified_identifier(*schema ? schema : NULL, NameStr(name->table));
 		if (name->is_unlogged)
-			ereport(choice->elevel,
+			ereport(filter->elevel,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("%s is not a table whose changes can be read", typed),
 					errdetail("Only users' tables that are neither temporary nor unlogged have their rows in WAL."));
 		else
-			ereport(choice->elevel,
+			ereport(filter->elevel,
 					errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("table %s does not exist", typed),
 					errdetail("No table had that name when it changed in the range, either."),

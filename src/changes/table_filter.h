@@ -9,16 +9,16 @@
 #include "utils/array.h"
 #include "utils/snapshot.h"
 
-typedef struct TableChoice TableChoice;
+typedef struct TableFilter TableFilter;
 
 /* In the caller. */
-extern TableChoice *table_choice_parse(ArrayType *names, int elevel);
-extern bool table_choice_is_settled(const TableChoice *choice);
-extern void table_choice_pack(StringInfo out, const TableChoice *choice);
+extern TableFilter *table_filter_parse(ArrayType *names, int elevel);
+extern bool table_filter_is_settled(const TableFilter *filter);
+extern void table_filter_pack(StringInfo out, const TableFilter *filter);
 
 /* In a worker. */
-extern TableChoice *table_choice_unpack(StringInfo in);
-extern bool table_choice_includes(TableChoice *choice, Oid relid, Snapshot snapshot);
-extern void table_choice_report(const TableChoice *choice);
+extern TableFilter *table_filter_unpack(StringInfo in);
+extern bool table_filter_includes(TableFilter *filter, Oid relid, Snapshot snapshot);
+extern void table_filter_report(const TableFilter *filter);
 
 #endif							/* SLOTCTL_TABLE_FILTER_H */

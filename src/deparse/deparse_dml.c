@@ -18,10 +18,10 @@
 #include "deparse/value_text.h"
 
 /* A statement that mentions no column yet. */
-Statement *
-statement_create(StatementKind kind, const TableShape *table)
+DmlStatement *
+dml_create(DmlKind kind, const TableDesc *table)
 {
-	Statement  *statement = palloc0(sizeof(Statement) + 2 * table->ncolumns * sizeof(ValueText *));
+	DmlStatement *statement = palloc0(sizeof(DmlStatement) + 2 * table->ncolumns * sizeof(ValueText *));
 
 	statement->kind = kind;
 	statement->table = table;
@@ -39,7 +39,7 @@ write_name(StringInfo out, const Column *column)
 /* Write a value where its type follows from the context. */
 static void
 write_value(StringInfo out, const Column *column, const ValueText *value,
-			StatementParameters *parameters)
+			DmlParameters *parameters)
 {
 	if (parameters != NULL)
 	{
@@ -85,7 +85,7 @@ is_zero(const ValueText *value)
 /* A cast to text can be any code of the type's owner; format() uses none. */
 static void
 write_output_condition(StringInfo out, const Column *column, const ValueText *value,
-					   StatementParameters *parameters)
+					   DmlParameters *parameters)
 {
 	if (value->length == 0)
 		appendStringInfo(out, "%s IS NOT NULL AND ", column->sql_name);
@@ -97,7 +97,7 @@ write_output_condition(StringInfo out, const Column *column, const ValueText *va
 /* Write a condition that holds for this value and for no other. */
 static void
 write_exact_condition(StringInfo out, const Column *column, const ValueText *value,
-					  StatementParameters *parameters)
+					  DmlParameters *parameters)
 {
 	Comparison	comparison = column->comparison;
 
@@ -140,7 +140,7 @@ write_exact_condition(StringInfo out, const Column *column, const ValueText *val
 /* Write a condition on a column of the key that its index can serve. */
 static void
 write_key_condition(StringInfo out, const Column *column, const ValueText *value,
-					StatementParameters *parameters)
+					DmlParameters *parameters)
 {
 	if (column->comparison == COMPARE_EQUAL || column->key_operator == NULL ||
 		value->data == NULL)
@@ -159,9 +159,9 @@ write_key_condition(StringInfo out, const Column *column, const ValueText *value
 
 /* Does the statement find its row by the table's key? */
 bool
-statement_matches_key(const Statement *statement)
+dml_matches_key(const DmlStatement *statement)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -176,16 +176,16 @@ statement_matches_key(const Statement *statement)
  * It is so where there is no key, and some values are not known.
  */
 bool
-statement_is_vague(const Statement *statement)
+dml_is_vague(const DmlStatement *statement)
 {
 	return OidIsValid(statement->address.file_number) && !statement->matches_all &&
-		!statement_matches_key(statement);
+		!dml_matches_key(statement);
 }
 
 /* Write the conditions on the matched columns, after any written already. */
 static void
-write_conditions(StringInfo out, const Statement *statement, bool by_key, bool any,
-				 StatementParameters *parameters)
+write_conditions(StringInfo out, const DmlStatement *statement, bool by_key, bool any,
+				 DmlParameters *parameters)
 {
 	for (int i = 0; i < statement->table->ncolumns; i++)
 	{
@@ -207,7 +207,7 @@ write_conditions(StringInfo out, const Statement *statement, bool by_key, bool a
 }
 
 static void
-write_system_value(StringInfo out, Oid type, const char *string, StatementParameters *parameters)
+write_system_value(StringInfo out, Oid type, const char *string, DmlParameters *parameters)
 {
 	Column		column = {.type.oid = type};
 	ValueText  *value = palloc(sizeof(ValueText));
@@ -221,7 +221,7 @@ write_system_value(StringInfo out, Oid type, const char *string, StatementParame
 
 /* Write a subquery for the row if it is still where the change put it. */
 static void
-write_address_lookup(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_address_lookup(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
 	const RowAddress *address = &statement->address;
 
@@ -236,12 +236,12 @@ write_address_lookup(StringInfo out, const Statement *statement, StatementParame
 }
 
 static void
-write_where(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_where(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 	bool		has_address = statement->address.file_number == table->file_number;
 
-	if (statement_matches_key(statement))
+	if (dml_matches_key(statement))
 	{
 		write_conditions(out, statement, true, false, parameters);
 		return;
@@ -277,9 +277,9 @@ write_where(StringInfo out, const Statement *statement, StatementParameters *par
  * Returns false, having written just the table, if there is no such column.
  */
 static bool
-write_insert_head(StringInfo out, const Statement *statement, bool all)
+write_insert_head(StringInfo out, const DmlStatement *statement, bool all)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 	bool		overriding = false;
 	bool		any = false;
 
@@ -306,9 +306,9 @@ write_insert_head(StringInfo out, const Statement *statement, bool all)
 }
 
 static void
-write_insert(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_insert(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 	bool		any = false;
 
 	if (!write_insert_head(out, statement, false))
@@ -331,7 +331,7 @@ write_insert(StringInfo out, const Statement *statement, StatementParameters *pa
 }
 
 static void
-write_delete(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_delete(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
 	append_constant(out, "DELETE FROM ONLY ");
 	append_bytes(out, statement->table->sql_name, statement->table->sql_name_length);
@@ -340,10 +340,10 @@ write_delete(StringInfo out, const Statement *statement, StatementParameters *pa
 
 /* Update a row by deleting it and inserting it again. */
 static void
-write_replacement(StringInfo out, const Statement *statement,
-				  StatementParameters *parameters)
+write_replacement(StringInfo out, const DmlStatement *statement,
+				  DmlParameters *parameters)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 	const char *separator = " ";
 
 	append_constant(out, "WITH gone AS (");
@@ -373,7 +373,7 @@ write_replacement(StringInfo out, const Statement *statement,
  * assigns to an identity column, which only INSERT can override.
  */
 static const Column *
-settable_column(const Statement *statement)
+settable_column(const DmlStatement *statement)
 {
 	const Column *result = NULL;
 
@@ -391,15 +391,15 @@ settable_column(const Statement *statement)
 
 /* Is this an update that is written as a DELETE and an INSERT? */
 bool
-statement_replaces_row(const Statement *statement)
+dml_replaces_row(const DmlStatement *statement)
 {
-	return statement->kind == STATEMENT_UPDATE && settable_column(statement) == NULL;
+	return statement->kind == DML_UPDATE && settable_column(statement) == NULL;
 }
 
 static void
-write_update(StringInfo out, const Statement *statement, StatementParameters *parameters)
+write_update(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
-	const TableShape *table = statement->table;
+	const TableDesc *table = statement->table;
 	const Column *settable = settable_column(statement);
 	bool		any = false;
 
@@ -434,17 +434,17 @@ write_update(StringInfo out, const Statement *statement, StatementParameters *pa
 
 /* Append a statement's SQL: with literals, or with parameters if given room. */
 void
-statement_write(StringInfo out, const Statement *statement, StatementParameters *parameters)
+dml_deparse(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
 {
 	switch (statement->kind)
 	{
-		case STATEMENT_INSERT:
+		case DML_INSERT:
 			write_insert(out, statement, parameters);
 			break;
-		case STATEMENT_UPDATE:
+		case DML_UPDATE:
 			write_update(out, statement, parameters);
 			break;
-		case STATEMENT_DELETE:
+		case DML_DELETE:
 			write_delete(out, statement, parameters);
 			break;
 	}

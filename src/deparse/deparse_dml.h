@@ -18,40 +18,40 @@ typedef struct RowAddress
 	ItemPointerData tid;
 } RowAddress;
 
-typedef enum StatementKind
+typedef enum DmlKind
 {
-	STATEMENT_INSERT,
-	STATEMENT_UPDATE,
-	STATEMENT_DELETE
-} StatementKind;
+	DML_INSERT,
+	DML_UPDATE,
+	DML_DELETE
+} DmlKind;
 
 /* The arrays have an element for each column, NULL where it plays no part. */
-typedef struct Statement
+typedef struct DmlStatement
 {
-	StatementKind kind;
-	const TableShape *table;
+	DmlKind		kind;
+	const TableDesc *table;
 	const ValueText **match;	/* the values that the row must have */
 	const ValueText **assign;	/* the values that it is to get */
 	bool		matches_all;	/* is one matching row as good as another? */
 	RowAddress	address;		/* where to look first if there is no key */
 	bool		address_only;	/* and nowhere else? */
-} Statement;
+} DmlStatement;
 
 /* Receives the values of a statement that is written with $1, $2, ... */
-typedef struct StatementParameters
+typedef struct DmlParameters
 {
 	int			count;
 	Oid		   *types;
 	const ValueText **values;
-} StatementParameters;
+} DmlParameters;
 
-#define statement_max_parameters(table) (3 * (table)->ncolumns + 2)
+#define dml_max_parameters(table) (3 * (table)->ncolumns + 2)
 
-extern Statement *statement_create(StatementKind kind, const TableShape *table);
-extern void statement_write(StringInfo out, const Statement *statement,
-							StatementParameters *parameters);
-extern bool statement_matches_key(const Statement *statement);
-extern bool statement_replaces_row(const Statement *statement);
-extern bool statement_is_vague(const Statement *statement);
+extern DmlStatement *dml_create(DmlKind kind, const TableDesc *table);
+extern void dml_deparse(StringInfo out, const DmlStatement *statement,
+						DmlParameters *parameters);
+extern bool dml_matches_key(const DmlStatement *statement);
+extern bool dml_replaces_row(const DmlStatement *statement);
+extern bool dml_is_vague(const DmlStatement *statement);
 
 #endif							/* SLOTCTL_DEPARSE_DML_H */

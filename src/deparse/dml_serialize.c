@@ -22,12 +22,12 @@ typedef struct PackedValue
 	bool		is_match;
 	Oid			type;
 	int32		typmod;
-	TypePrint	print;
+	TypeFingerprint fingerprint;
 	int32		length;			/* -1 for null */
 } PackedValue;
 
 static void
-pack_values(StringInfo out, const TableShape *table, const ValueText **values, bool is_match)
+pack_values(StringInfo out, const TableDesc *table, const ValueText **values, bool is_match)
 {
 	for (int i = 0; i < table->ncolumns; i++)
 	{
@@ -41,7 +41,7 @@ pack_values(StringInfo out, const TableShape *table, const ValueText **values, b
 		packed.is_match = is_match;
 		packed.type = table->columns[i].type.oid;
 		packed.typmod = table->columns[i].typmod;
-		packed.print = table->columns[i].print;
+		packed.fingerprint = table->columns[i].fingerprint;
 		packed.length = values[i]->data != NULL ? values[i]->length : -1;
 		append_bytes(out, &packed, sizeof(packed));
 		if (packed.length > 0)
@@ -49,9 +49,9 @@ pack_values(StringInfo out, const TableShape *table, const ValueText **values, b
 	}
 }
 
-/* Append a statement in a form that statement_unpack() reads. */
+/* Append a statement in a form that dml_deserialize() reads. */
 void
-statement_pack(StringInfo out, const Statement *statement)
+dml_serialize(StringInfo out, const DmlStatement *statement)
 {
 	appendStringInfoCharMacro(out, statement->kind);
 	appendStringInfoCharMacro(out, statement->matches_all);
@@ -66,11 +66,11 @@ static bool
 still_fits(const PackedValue *packed, const Column *column)
 {
 	Oid			type = column->type.oid;
-	TypePrint	print = column->print;
+	TypeFingerprint fingerprint = column->fingerprint;
 
-	if (print.newest_label != packed->print.newest_label)
-		print = type_print(type, packed->print.newest_label);
-	if (print.hash != packed->print.hash)
+	if (fingerprint.newest_label != packed->fingerprint.newest_label)
+		fingerprint = type_fingerprint(type, packed->fingerprint.newest_label);
+	if (fingerprint.hash != packed->fingerprint.hash)
 		return false;
 
 	if (packed->type != type)
@@ -86,13 +86,13 @@ still_fits(const PackedValue *packed, const Column *column)
 
 /* A row must not be deleted if a column added since has been given a value. */
 static void
-match_added_columns(Statement *statement, int ncolumns_then)
+match_added_columns(DmlStatement *statement, int ncolumns_then)
 {
 	for (int i = ncolumns_then; i < statement->table->ncolumns; i++)
 	{
 		const Column *column = &statement->table->columns[i];
 
-		if (statement->kind == STATEMENT_DELETE && column_is_insertable(column))
+		if (statement->kind == DML_DELETE && column_is_insertable(column))
 			statement->match[i] = &column->missing;
 	}
 }
@@ -102,10 +102,10 @@ match_added_columns(Statement *statement, int ncolumns_then)
  * is today.  Values point into the buffer.  Those of columns dropped since are
  * left out.
  */
-Statement *
-statement_unpack(StringInfo in, const TableShape *today)
+DmlStatement *
+dml_deserialize(StringInfo in, const TableDesc *today)
 {
-	Statement  *statement = statement_create(pq_getmsgbyte(in), today);
+	DmlStatement *statement = dml_create(pq_getmsgbyte(in), today);
 	bool		lost_match = false;
 
 	statement->matches_all = pq_getmsgbyte(in);
@@ -143,7 +143,7 @@ statement_unpack(StringInfo in, const TableShape *today)
 			statement->assign[packed.column] = value;
 	}
 
-	if (lost_match && !statement->matches_all && !statement_matches_key(statement))
+	if (lost_match && !statement->matches_all && !dml_matches_key(statement))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot undo changes to table %s", today->sql_name),

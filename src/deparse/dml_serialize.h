@@ -7,7 +7,7 @@
 
 #include "deparse/deparse_dml.h"
 
-extern void statement_pack(StringInfo out, const Statement *statement);
-extern Statement *statement_unpack(StringInfo in, const TableShape *today);
+extern void dml_serialize(StringInfo out, const DmlStatement *statement);
+extern DmlStatement *dml_deserialize(StringInfo in, const TableDesc *today);
 
 #endif							/* SLOTCTL_DML_SERIALIZE_H */

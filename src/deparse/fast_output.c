@@ -70,7 +70,7 @@ group_at(const struct varlena *number, int index)
 
 /* As numeric_out(). */
 int
-quick_numeric_text(char *out, Datum value)
+fast_numeric_text(char *out, Datum value)
 {
 	const struct varlena *number = (struct varlena *) DatumGetPointer(value);
 	uint16		word = short_form_word(number);
@@ -80,7 +80,7 @@ quick_numeric_text(char *out, Datum value)
 	char	   *next = out;
 
 	/* Besides whole groups there can be a sign, a point and a partial group. */
-	if (word == 0 || (Max(weight, 0) + 2) * GROUP_DIGITS + scale + 2 > QUICK_FORM_SIZE)
+	if (word == 0 || (Max(weight, 0) + 2) * GROUP_DIGITS + scale + 2 > FAST_OUTPUT_SIZE)
 		return 0;
 
 	if (word & IS_NEGATIVE)
@@ -105,12 +105,12 @@ quick_numeric_text(char *out, Datum value)
 
 /* As DatumGetNumeric(), for a finite value.  "out" is aligned for an int. */
 int
-quick_numeric_copy(char *out, Datum value)
+fast_numeric_copy(char *out, Datum value)
 {
 	const struct varlena *number = (struct varlena *) DatumGetPointer(value);
 	int			size;
 
-	if (short_form_word(number) == 0 || VARSIZE_ANY_EXHDR(number) > QUICK_FORM_SIZE - VARHDRSZ)
+	if (short_form_word(number) == 0 || VARSIZE_ANY_EXHDR(number) > FAST_OUTPUT_SIZE - VARHDRSZ)
 		return 0;
 	size = VARHDRSZ + VARSIZE_ANY_EXHDR(number);
 	SET_VARSIZE(out, size);
@@ -120,7 +120,7 @@ quick_numeric_copy(char *out, Datum value)
 
 /* As int64_to_numeric(), for any value.  "out" is aligned for an int. */
 int
-quick_integer_numeric(char *out, int64 value)
+fast_integer_numeric(char *out, int64 value)
 {
 	uint16		groups[MAX_INT64_GROUPS];	/* the least significant first */
 	uint16	   *next = (uint16 *) VARDATA(out);
@@ -171,7 +171,7 @@ put_date(char *out, int julian_day)
 
 /* As timestamp_out() in the ISO style, or with separator 'T' as to_jsonb(). */
 int
-quick_timestamp_text(char *out, Timestamp value, char separator)
+fast_timestamp_text(char *out, Timestamp value, char separator)
 {
 	uint64		since_julian_zero;
 	uint32		seconds;
@@ -203,9 +203,9 @@ quick_timestamp_text(char *out, Timestamp value, char separator)
 
 /* As timestamptz_out() in the ISO style and in UTC. */
 int
-quick_utc_text(char *out, TimestampTz value)
+fast_utc_text(char *out, TimestampTz value)
 {
-	int			length = quick_timestamp_text(out, value, ' ');
+	int			length = fast_timestamp_text(out, value, ' ');
 
 	if (length == 0)
 		return 0;
@@ -215,7 +215,7 @@ quick_utc_text(char *out, TimestampTz value)
 
 /* As to_jsonb() of a timestamptz in that zone. */
 int
-quick_zoned_json(char *out, TimestampTz value, const pg_tz *zone)
+fast_zoned_json(char *out, TimestampTz value, const pg_tz *zone)
 {
 	pg_time_t	time;
 	pg_time_t	boundary;
@@ -235,7 +235,7 @@ quick_zoned_json(char *out, TimestampTz value, const pg_tz *zone)
 		offset % SECS_PER_MINUTE != 0 || labs(offset) >= SECS_PER_DAY)
 		return 0;
 
-	length = quick_timestamp_text(out, value + offset * USECS_PER_SEC, 'T');
+	length = fast_timestamp_text(out, value + offset * USECS_PER_SEC, 'T');
 	if (length == 0)
 		return 0;
 	next = out + length;

@@ -130,8 +130,8 @@ static JEntry
 write_integer(StringInfo out, int64 value)
 {
 	align_to_int(out);
-	make_room(out, QUICK_FORM_SIZE);
-	out->len += quick_integer_numeric(out->data + out->len, value);
+	make_room(out, FAST_OUTPUT_SIZE);
+	out->len += fast_integer_numeric(out->data + out->len, value);
 	return JENTRY_ISNUMERIC;
 }
 
@@ -164,8 +164,8 @@ write_decimal(StringInfo out, ValueType *type, Datum value)
 	int			size;
 
 	align_to_int(out);
-	make_room(out, QUICK_FORM_SIZE);
-	size = quick_numeric_copy(out->data + out->len, value);
+	make_room(out, FAST_OUTPUT_SIZE);
+	size = fast_numeric_copy(out->data + out->len, value);
 	out->len = size > 0 ? out->len + size : unaligned;
 	return size > 0 ? JENTRY_ISNUMERIC : write_fraction(out, type, value);
 }
@@ -176,11 +176,11 @@ write_datetime(StringInfo out, Oid type, Datum value)
 	char		buffer[MAXDATELEN + 1];
 	int			length = 0;
 
-	make_room(out, QUICK_FORM_SIZE);
+	make_room(out, FAST_OUTPUT_SIZE);
 	if (type == TIMESTAMPOID)
-		length = quick_timestamp_text(out->data + out->len, DatumGetTimestamp(value), 'T');
+		length = fast_timestamp_text(out->data + out->len, DatumGetTimestamp(value), 'T');
 	else if (type == TIMESTAMPTZOID)
-		length = quick_zoned_json(out->data + out->len, DatumGetTimestampTz(value), session_timezone);
+		length = fast_zoned_json(out->data + out->len, DatumGetTimestampTz(value), session_timezone);
 	out->len += length;
 	if (length > 0)
 		return JENTRY_ISSTRING;
@@ -400,7 +400,7 @@ write_value(StringInfo out, ValueType *type, Datum value)
 
 /* Prepare to write rows of a table, in the current memory context. */
 JsonLayout *
-row_json_layout(TableShape *table, pg_tz *zone)
+row_json_layout(TableDesc *table, pg_tz *zone)
 {
 	JsonLayout *layout = create_layout(table->ncolumns);
 

@@ -13,7 +13,7 @@
 /* A table's columns, in the order that jsonb keeps keys in. */
 typedef struct JsonLayout JsonLayout;
 
-extern JsonLayout *row_json_layout(TableShape *table, pg_tz *zone);
+extern JsonLayout *row_json_layout(TableDesc *table, pg_tz *zone);
 extern void row_json_write(StringInfo out, const JsonLayout *layout, const Datum *values,
 						   const bool *isnull, const bool *known);
 

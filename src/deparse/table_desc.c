@@ -31,10 +31,10 @@
 #include "base/compat.h"
 #include "deparse/table_desc.h"
 
-static void add_type(TypePrint *print, Oid type, Oid limit);
+static void add_type(TypeFingerprint *fingerprint, Oid type, Oid limit);
 
 static void
-add_labels(TypePrint *print, Oid type, Oid limit)
+add_labels(TypeFingerprint *fingerprint, Oid type, Oid limit)
 {
 	CatCList   *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
 
@@ -44,15 +44,15 @@ add_labels(TypePrint *print, Oid type, Oid limit)
 
 		if (label->oid > limit)
 			continue;
-		print->hash += (uint32) hash_bytes_extended((unsigned char *) NameStr(label->enumlabel),
-													strlen(NameStr(label->enumlabel)), label->oid);
-		print->newest_label = Max(print->newest_label, label->oid);
+		fingerprint->hash += (uint32) hash_bytes_extended((unsigned char *) NameStr(label->enumlabel),
+														  strlen(NameStr(label->enumlabel)), label->oid);
+		fingerprint->newest_label = Max(fingerprint->newest_label, label->oid);
 	}
 	ReleaseCatCacheList(labels);
 }
 
 static void
-add_fields(TypePrint *print, Oid type, Oid limit)
+add_fields(TypeFingerprint *fingerprint, Oid type, Oid limit)
 {
 	TupleDesc	fields = lookup_rowtype_tupdesc_copy(type, -1);
 
@@ -62,14 +62,14 @@ add_fields(TypePrint *print, Oid type, Oid limit)
 
 		if (field->attisdropped)
 			continue;
-		print->hash = hash_combine(hash_combine(print->hash, i + 1), field->atttypid);
-		add_type(print, field->atttypid, limit);
+		fingerprint->hash = hash_combine(hash_combine(fingerprint->hash, i + 1), field->atttypid);
+		add_type(fingerprint, field->atttypid, limit);
 	}
 	FreeTupleDesc(fields);
 }
 
 static void
-add_type(TypePrint *print, Oid type, Oid limit)
+add_type(TypeFingerprint *fingerprint, Oid type, Oid limit)
 {
 	if (type < FirstNormalObjectId)
 		return;
@@ -78,22 +78,22 @@ add_type(TypePrint *print, Oid type, Oid limit)
 	switch (get_typtype(type))
 	{
 		case TYPTYPE_ENUM:
-			add_labels(print, type, limit);
+			add_labels(fingerprint, type, limit);
 			break;
 		case TYPTYPE_COMPOSITE:
-			add_fields(print, type, limit);
+			add_fields(fingerprint, type, limit);
 			break;
 		case TYPTYPE_DOMAIN:
-			add_type(print, getBaseType(type), limit);
+			add_type(fingerprint, getBaseType(type), limit);
 			break;
 		case TYPTYPE_RANGE:
-			add_type(print, get_range_subtype(type), limit);
+			add_type(fingerprint, get_range_subtype(type), limit);
 			break;
 		case TYPTYPE_MULTIRANGE:
-			add_type(print, get_multirange_range(type), limit);
+			add_type(fingerprint, get_multirange_range(type), limit);
 			break;
 		default:
-			add_type(print, get_element_type(type), limit);
+			add_type(fingerprint, get_element_type(type), limit);
 			break;
 	}
 }
@@ -102,13 +102,13 @@ add_type(TypePrint *print, Oid type, Oid limit)
  * A type's fingerprint, less any labels newer than the given one.  Adding a
  * label changes the meaning of no text.
  */
-TypePrint
-type_print(Oid type, Oid newest_label)
+TypeFingerprint
+type_fingerprint(Oid type, Oid newest_label)
 {
-	TypePrint	print = {0, InvalidOid};
+	TypeFingerprint fingerprint = {0, InvalidOid};
 
-	add_type(&print, type, newest_label);
-	return print;
+	add_type(&fingerprint, type, newest_label);
+	return fingerprint;
 }
 
 static Comparison
@@ -175,7 +175,7 @@ describe_column(Column *column, Form_pg_attribute attribute)
 
 	value_type_init(&column->type, type);
 	column->typmod = typmod;
-	column->print = type_print(type, OID_MAX);
+	column->fingerprint = type_fingerprint(type, OID_MAX);
 	column->sql_type = format_type_with_typemod(type, -1);
 
 	if (column->loose_collation)
@@ -242,7 +242,7 @@ is_key(HeapTuple tuple, TupleDesc table)
 
 /* Make the index the shape's key, if it can be one. */
 static bool
-try_key(TableShape *shape, Relation relation, Oid index_oid)
+try_key(TableDesc *desc, Relation relation, Oid index_oid)
 {
 	HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index_oid));
 	Form_pg_index index;
@@ -251,68 +251,68 @@ try_key(TableShape *shape, Relation relation, Oid index_oid)
 		return false;
 
 	index = (Form_pg_index) GETSTRUCT(tuple);
-	shape->has_key = is_key(tuple, RelationGetDescr(relation));
-	for (int i = 0; shape->has_key && i < index->indnkeyatts; i++)
+	desc->has_key = is_key(tuple, RelationGetDescr(relation));
+	for (int i = 0; desc->has_key && i < index->indnkeyatts; i++)
 	{
-		Column	   *column = &shape->columns[index->indkey.values[i] - 1];
+		Column	   *column = &desc->columns[index->indkey.values[i] - 1];
 
 		column->in_key = true;
 		column->key_operator = equality_operator(column->type.oid);
 	}
 	ReleaseSysCache(tuple);
-	return shape->has_key;
+	return desc->has_key;
 }
 
 /* Prefer the replica identity, then the primary key, then any unique index. */
 static void
-choose_key(TableShape *shape, Relation relation)
+choose_key(TableDesc *desc, Relation relation)
 {
 	List	   *indexes = RelationGetIndexList(relation);
 	ListCell   *cell;
 
-	shape->logs_key = try_key(shape, relation, relation->rd_replidindex);
-	if (shape->logs_key || try_key(shape, relation, relation->rd_pkindex))
+	desc->logs_key = try_key(desc, relation, relation->rd_replidindex);
+	if (desc->logs_key || try_key(desc, relation, relation->rd_pkindex))
 		return;
 
 	foreach(cell, indexes)
 	{
-		if (try_key(shape, relation, lfirst_oid(cell)))
+		if (try_key(desc, relation, lfirst_oid(cell)))
 			return;
 	}
 }
 
 /* Describe an open table, in the current memory context. */
-TableShape *
-table_shape(Relation relation)
+TableDesc *
+table_desc_build(Relation relation)
 {
-	TableShape *shape = palloc0(sizeof(TableShape));
+	TableDesc  *desc = palloc0(sizeof(TableDesc));
 	TupleDesc	descriptor = RelationGetDescr(relation);
 
-	shape->relid = RelationGetRelid(relation);
-	shape->file_number = relation->rd_rel->relfilenode;
-	shape->schema_name = get_namespace_name(RelationGetNamespace(relation));
-	if (shape->schema_name == NULL)
+	desc->relid = RelationGetRelid(relation);
+	desc->file_number = relation->rd_rel->relfilenode;
+	desc->schema_name = get_namespace_name(RelationGetNamespace(relation));
+	if (desc->schema_name == NULL)
 		elog(ERROR, "cache lookup failed for namespace %u", RelationGetNamespace(relation));
-	shape->table_name = pstrdup(RelationGetRelationName(relation));
-	shape->sql_name = quote_qualified_identifier(shape->schema_name, shape->table_name);
-	shape->sql_name_length = strlen(shape->sql_name);
-	shape->logs_old_row = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
+	desc->table_name = pstrdup(RelationGetRelationName(relation));
+	desc->sql_name = quote_qualified_identifier(desc->schema_name, desc->table_name);
+	desc->sql_name_length = strlen(desc->sql_name);
+	desc->logs_old_row = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL;
 
-	shape->ncolumns = descriptor->natts;
-	shape->columns = palloc0(sizeof(Column) * descriptor->natts);
+	desc->ncolumns = descriptor->natts;
+	desc->columns = palloc0(sizeof(Column) * descriptor->natts);
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
 
 		if (attribute->attisdropped)
-			shape->columns[i].is_dropped = true;
+			desc->columns[i].is_dropped = true;
 		else
 		{
-			describe_column(&shape->columns[i], attribute);
-			describe_missing_value(&shape->columns[i], descriptor, i + 1);
+			describe_column(&desc->columns[i], attribute);
+			describe_missing_value(&desc->columns[i], descriptor, i + 1);
 		}
 	}
 
-	choose_key(shape, relation);
-	return shape;
+	choose_key(desc, relation);
+	return desc;
 }

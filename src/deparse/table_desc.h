@@ -9,13 +9,13 @@
 
 #include "deparse/value_text.h"
 
-typedef struct TypePrint
+typedef struct TypeFingerprint
 {
 	uint32		hash;
 	Oid			newest_label;	/* of those that it covers */
-} TypePrint;
+} TypeFingerprint;
 
-extern TypePrint type_print(Oid type, Oid newest_label);
+extern TypeFingerprint type_fingerprint(Oid type, Oid newest_label);
 
 /* How SQL can tell that a column holds this very value, not just an equal one. */
 typedef enum Comparison
@@ -41,7 +41,7 @@ typedef struct Column
 	ValueType	type;
 	const char *sql_type;		/* the name of type.oid */
 	int32		typmod;
-	TypePrint	print;
+	TypeFingerprint fingerprint;
 	ValueText	missing;		/* its value in rows older than the column */
 	Comparison	comparison;
 	const char *key_operator;	/* the equality that the key's index serves */
@@ -53,7 +53,7 @@ column_is_insertable(const Column *column)
 	return !column->is_dropped && !column->is_generated;
 }
 
-typedef struct TableShape
+typedef struct TableDesc
 {
 	Oid			relid;
 	Oid			file_number;
@@ -66,8 +66,8 @@ typedef struct TableShape
 	bool		has_key;		/* do the in_key columns tell rows apart? */
 	bool		logs_key;		/* does WAL give their old values? */
 	bool		logs_old_row;	/* does it give all old values? */
-} TableShape;
+} TableDesc;
 
-extern TableShape *table_shape(Relation relation);
+extern TableDesc *table_desc_build(Relation relation);
 
 #endif							/* SLOTCTL_TABLE_DESC_H */

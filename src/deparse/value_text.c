@@ -101,7 +101,7 @@ value_type_init(ValueType *type, Oid oid)
 
 /* Writes a value that needs no output function; returns its length, or 0. */
 static inline int
-quick_text(Oid type, Datum value, char *out)
+fast_text(Oid type, Datum value, char *out)
 {
 	switch (type)
 	{
@@ -112,11 +112,11 @@ quick_text(Oid type, Datum value, char *out)
 		case INT8OID:
 			return pg_lltoa(DatumGetInt64(value), out);
 		case NUMERICOID:
-			return quick_numeric_text(out, value);
+			return fast_numeric_text(out, value);
 		case TIMESTAMPOID:
-			return quick_timestamp_text(out, DatumGetTimestamp(value), ' ');
+			return fast_timestamp_text(out, DatumGetTimestamp(value), ' ');
 		case TIMESTAMPTZOID:
-			return quick_utc_text(out, DatumGetTimestampTz(value));
+			return fast_utc_text(out, DatumGetTimestampTz(value));
 		default:
 			return 0;
 	}
@@ -126,7 +126,7 @@ quick_text(Oid type, Datum value, char *out)
 ValueText
 value_text_in(ValueType *type, Datum value, ValueRoom *room)
 {
-	ValueText	result = {room->bytes, quick_text(type->oid, value, room->bytes)};
+	ValueText	result = {room->bytes, fast_text(type->oid, value, room->bytes)};
 
 	if (result.length > 0)
 		return result;

@@ -32,7 +32,7 @@ typedef struct ValueText
 /* Where a short text can be put without allocating. */
 typedef struct ValueRoom
 {
-	char		bytes[QUICK_FORM_SIZE];
+	char		bytes[FAST_OUTPUT_SIZE];
 } ValueRoom;
 
 /* A setting, and the value that text is written and read under. */

@@ -24,19 +24,19 @@
 #define TIMEOUT_MS 20000
 #define POLL_MS 100
 
-typedef struct Takeover
+typedef struct PromotionCheck
 {
 	bool		pending;
 	ConditionVariable ended;
 	TimestampTz deadline;		/* under the lock; 0 until someone waits */
-} Takeover;
+} PromotionCheck;
 
-static Takeover *takeover = NULL;
+static PromotionCheck *promotion = NULL;
 static LWLock *lock;
 
 /* Will this start-up end in a promotion, or did the last one not finish its own? */
 static bool
-may_have_copies(void)
+may_have_synced_slots(void)
 {
 	bool		found = access(STANDBY_SIGNAL_FILE, F_OK) == 0 || access(RECOVERY_SIGNAL_FILE, F_OK) == 0;
 	DIR		   *slots = AllocateDir("pg_replslot");
@@ -45,7 +45,7 @@ may_have_copies(void)
 	while (!found && (slot = ReadDirExtended(slots, "pg_replslot", LOG)) != NULL)
 	{
 		if (slot_name_is_valid(slot->d_name) && slot_name_is_reserved(slot->d_name))
-			found = slot_note_read(slot->d_name).role == SLOT_COPY;
+			found = slot_meta_read(slot->d_name).role == SLOT_SYNCED;
 	}
 	(void) FreeDir(slots);
 	return found;
@@ -54,36 +54,36 @@ may_have_copies(void)
 static Size
 area_size(void)
 {
-	return sizeof(Takeover);
+	return sizeof(PromotionCheck);
 }
 
 static void
 attach_area(void *memory, LWLock *area_lock, bool is_new)
 {
-	takeover = memory;
+	promotion = memory;
 	lock = area_lock;
 	if (is_new)
 	{
-		takeover->pending = requests_can_be_served() && may_have_copies();
-		ConditionVariableInit(&takeover->ended);
+		promotion->pending = worker_requests_can_be_served() && may_have_synced_slots();
+		ConditionVariableInit(&promotion->ended);
 	}
 }
 
-const SharedArea takeover_area = {"pg_slotctl takeover", area_size, attach_area};
+const ShmemArea promotion_check_area = {"pg_slotctl takeover", area_size, attach_area};
 
 /* Is this a standby, or a promoted one whose slots have not all been checked? */
 bool
-takeover_is_pending(void)
+promotion_check_is_pending(void)
 {
-	return takeover != NULL && takeover->pending;
+	return promotion != NULL && promotion->pending;
 }
 
 /* For the launcher: every database has had its first round as a primary. */
 void
-takeover_end(void)
+promotion_check_end(void)
 {
-	takeover->pending = false;
-	ConditionVariableBroadcast(&takeover->ended);
+	promotion->pending = false;
+	ConditionVariableBroadcast(&promotion->ended);
 }
 
 /*
@@ -91,21 +91,21 @@ takeover_end(void)
  * whose workers cannot run must not stay closed, so the wait has an end.
  */
 void
-takeover_wait(void)
+promotion_check_wait(void)
 {
 	TimestampTz deadline;
 
-	if (!takeover_is_pending() || RecoveryInProgress())
+	if (!promotion_check_is_pending() || RecoveryInProgress())
 		return;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	if (takeover->deadline == 0)
-		takeover->deadline = pause_deadline(TIMEOUT_MS);
-	deadline = takeover->deadline;
+	if (promotion->deadline == 0)
+		promotion->deadline = pause_deadline(TIMEOUT_MS);
+	deadline = promotion->deadline;
 	LWLockRelease(lock);
-	requests_wake_launcher();
+	worker_requests_wake_launcher();
 
-	while (takeover->pending && GetCurrentTimestamp() < deadline)
-		(void) ConditionVariableTimedSleep(&takeover->ended, POLL_MS, PG_WAIT_EXTENSION);
+	while (promotion->pending && GetCurrentTimestamp() < deadline)
+		(void) ConditionVariableTimedSleep(&promotion->ended, POLL_MS, PG_WAIT_EXTENSION);
 	ConditionVariableCancelSleep();
 }

@@ -7,10 +7,10 @@
 
 #include "base/shmem.h"
 
-extern const SharedArea takeover_area;
+extern const ShmemArea promotion_check_area;
 
-extern bool takeover_is_pending(void);
-extern void takeover_end(void);
-extern void takeover_wait(void);
+extern bool promotion_check_is_pending(void);
+extern void promotion_check_end(void);
+extern void promotion_check_wait(void);
 
 #endif							/* SLOTCTL_PROMOTION_H */

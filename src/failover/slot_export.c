@@ -40,7 +40,7 @@ write_slot(StringInfo text, const SlotState *slot)
 
 /* The system identifier is a string: many JSON parsers would round a number. */
 Jsonb *
-state_doc_write(const StateDoc *doc)
+slot_export_write(const SlotExport *doc)
 {
 	StringInfoData text;
 	ListCell   *cell;
@@ -215,11 +215,11 @@ by_name(const ListCell *a, const ListCell *b)
 }
 
 /* Checks the whole document, so that none of a damaged one is acted on. */
-StateDoc
-state_doc_read(Jsonb *json)
+SlotExport
+slot_export_read(Jsonb *json)
 {
 	JsonbContainer *root = &json->root;
-	StateDoc	doc = {0};
+	SlotExport	doc = {0};
 	uint64		format;
 	List	   *sorted;
 	ListCell   *cell;

@@ -9,7 +9,7 @@
 
 #include "position/slot_move.h"
 
-typedef struct StateDoc
+typedef struct SlotExport
 {
 	uint64		system_identifier;
 	const char *database;
@@ -18,9 +18,9 @@ typedef struct StateDoc
 	List	   *history;		/* TimeLineHistoryEntry, newest first; may be
 								 * NIL */
 	List	   *slots;			/* of SlotState */
-} StateDoc;
+} SlotExport;
 
-extern Jsonb *state_doc_write(const StateDoc *doc);
-extern StateDoc state_doc_read(Jsonb *json);
+extern Jsonb *slot_export_write(const SlotExport *doc);
+extern SlotExport slot_export_read(Jsonb *json);
 
 #endif							/* SLOTCTL_SLOT_EXPORT_H */

@@ -24,69 +24,69 @@
 #include "slot/slot_reserve.h"
 #include "wal/wal_segments.h"
 
-typedef enum CarriedColumn
+typedef enum PublishedColumn
 {
-	CARRIED_NAME,
-	CARRIED_DATABASE,
-	CARRIED_PLUGIN,
-	CARRIED_CONFIRMED,
-	CARRIED_TWO_PHASE,
-	CARRIED_TWO_PHASE_AT,
-	CARRIED_FAILOVER,
-	CARRIED_TIMELINE,
-	CARRIED_CHOSEN,
-	CARRIED_FURTHEST,
-	CARRIED_HELD_XMIN,
-	CARRIED_COLUMNS
-} CarriedColumn;
+	PUBLISHED_NAME,
+	PUBLISHED_DATABASE,
+	PUBLISHED_PLUGIN,
+	PUBLISHED_CONFIRMED,
+	PUBLISHED_TWO_PHASE,
+	PUBLISHED_TWO_PHASE_AT,
+	PUBLISHED_FAILOVER,
+	PUBLISHED_TIMELINE,
+	PUBLISHED_CHOSEN,
+	PUBLISHED_FURTHEST,
+	PUBLISHED_HELD_XMIN,
+	PUBLISHED_COLUMNS
+} PublishedColumn;
 
-static CarriedSlot *
+static PublishedSlot *
 from_row(Relation relation, HeapTuple tuple)
 {
-	CarriedSlot *slot = palloc(sizeof(CarriedSlot));
-	Datum		values[CARRIED_COLUMNS];
-	bool		nulls[CARRIED_COLUMNS];
+	PublishedSlot *slot = palloc(sizeof(PublishedSlot));
+	Datum		values[PUBLISHED_COLUMNS];
+	bool		nulls[PUBLISHED_COLUMNS];
 
 	heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
-	slot->state.name = *DatumGetName(values[CARRIED_NAME]);
-	slot->database = DatumGetObjectId(values[CARRIED_DATABASE]);
-	slot->state.plugin = *DatumGetName(values[CARRIED_PLUGIN]);
-	slot->state.confirmed_flush = DatumGetLSN(values[CARRIED_CONFIRMED]);
-	slot->state.two_phase = DatumGetBool(values[CARRIED_TWO_PHASE]);
-	slot->state.two_phase_at = DatumGetLSN(values[CARRIED_TWO_PHASE_AT]);
-	slot->state.failover = DatumGetBool(values[CARRIED_FAILOVER]);
-	slot->state.timeline = (TimeLineID) DatumGetInt64(values[CARRIED_TIMELINE]);
-	slot->chosen = DatumGetBool(values[CARRIED_CHOSEN]);
-	slot->furthest = DatumGetLSN(values[CARRIED_FURTHEST]);
-	slot->held_xmin = DatumGetTransactionId(values[CARRIED_HELD_XMIN]);
+	slot->state.name = *DatumGetName(values[PUBLISHED_NAME]);
+	slot->database = DatumGetObjectId(values[PUBLISHED_DATABASE]);
+	slot->state.plugin = *DatumGetName(values[PUBLISHED_PLUGIN]);
+	slot->state.confirmed_flush = DatumGetLSN(values[PUBLISHED_CONFIRMED]);
+	slot->state.two_phase = DatumGetBool(values[PUBLISHED_TWO_PHASE]);
+	slot->state.two_phase_at = DatumGetLSN(values[PUBLISHED_TWO_PHASE_AT]);
+	slot->state.failover = DatumGetBool(values[PUBLISHED_FAILOVER]);
+	slot->state.timeline = (TimeLineID) DatumGetInt64(values[PUBLISHED_TIMELINE]);
+	slot->chosen = DatumGetBool(values[PUBLISHED_CHOSEN]);
+	slot->furthest = DatumGetLSN(values[PUBLISHED_FURTHEST]);
+	slot->held_xmin = DatumGetTransactionId(values[PUBLISHED_HELD_XMIN]);
 	return slot;
 }
 
 static void
-insert_row(Relation relation, const CarriedSlot *slot)
+insert_row(Relation relation, const PublishedSlot *slot)
 {
-	Datum		values[CARRIED_COLUMNS];
-	bool		nulls[CARRIED_COLUMNS] = {0};
+	Datum		values[PUBLISHED_COLUMNS];
+	bool		nulls[PUBLISHED_COLUMNS] = {0};
 
-	values[CARRIED_NAME] = NameGetDatum(&slot->state.name);
-	values[CARRIED_DATABASE] = ObjectIdGetDatum(slot->database);
-	values[CARRIED_PLUGIN] = NameGetDatum(&slot->state.plugin);
-	values[CARRIED_CONFIRMED] = LSNGetDatum(slot->state.confirmed_flush);
-	values[CARRIED_TWO_PHASE] = BoolGetDatum(slot->state.two_phase);
-	values[CARRIED_TWO_PHASE_AT] = LSNGetDatum(slot->state.two_phase_at);
-	values[CARRIED_FAILOVER] = BoolGetDatum(slot->state.failover);
-	values[CARRIED_TIMELINE] = Int64GetDatum(slot->state.timeline);
-	values[CARRIED_CHOSEN] = BoolGetDatum(slot->chosen);
-	values[CARRIED_FURTHEST] = LSNGetDatum(slot->furthest);
-	values[CARRIED_HELD_XMIN] = TransactionIdGetDatum(slot->held_xmin);
+	values[PUBLISHED_NAME] = NameGetDatum(&slot->state.name);
+	values[PUBLISHED_DATABASE] = ObjectIdGetDatum(slot->database);
+	values[PUBLISHED_PLUGIN] = NameGetDatum(&slot->state.plugin);
+	values[PUBLISHED_CONFIRMED] = LSNGetDatum(slot->state.confirmed_flush);
+	values[PUBLISHED_TWO_PHASE] = BoolGetDatum(slot->state.two_phase);
+	values[PUBLISHED_TWO_PHASE_AT] = LSNGetDatum(slot->state.two_phase_at);
+	values[PUBLISHED_FAILOVER] = BoolGetDatum(slot->state.failover);
+	values[PUBLISHED_TIMELINE] = Int64GetDatum(slot->state.timeline);
+	values[PUBLISHED_CHOSEN] = BoolGetDatum(slot->chosen);
+	values[PUBLISHED_FURTHEST] = LSNGetDatum(slot->furthest);
+	values[PUBLISHED_HELD_XMIN] = TransactionIdGetDatum(slot->held_xmin);
 	store_insert(relation, values, nulls);
 }
 
-/* The CarriedSlot list that the newest mark published. */
+/* The PublishedSlot list that the newest mark published. */
 List *
-carried_read(void)
+slot_publish_read(void)
 {
-	Relation	relation = store_open(CARRIED_RELATION, AccessShareLock);
+	Relation	relation = store_open(PUBLISHED_RELATION, AccessShareLock);
 	List	   *slots = NIL;
 	ListCell   *cell;
 
@@ -98,14 +98,14 @@ carried_read(void)
 	return slots;
 }
 
-const CarriedSlot *
-carried_find(List *slots, const char *name)
+const PublishedSlot *
+slot_publish_find(List *slots, const char *name)
 {
 	ListCell   *cell;
 
 	foreach(cell, slots)
 	{
-		const CarriedSlot *slot = lfirst(cell);
+		const PublishedSlot *slot = lfirst(cell);
 
 		if (strcmp(NameStr(slot->state.name), name) == 0)
 			return slot;
@@ -115,38 +115,38 @@ carried_find(List *slots, const char *name)
 
 /* Would a copy at the position skip changes that the slot was moved back for? */
 bool
-carried_is_behind(const CarriedSlot *slot, XLogRecPtr position)
+slot_publish_is_behind(const PublishedSlot *slot, XLogRecPtr position)
 {
 	return slot->furthest > slot->state.confirmed_flush && position > slot->state.confirmed_flush;
 }
 
 static bool
-is_carried_here(const CarriedSlot *slot)
+is_published_here(const PublishedSlot *slot)
 {
 	return slot->chosen && slot->database == MyDatabaseId;
 }
 
 /*
- * The CarriedSlot list for the slots as they are now, without held_xmin.  Each
+ * The PublishedSlot list for the slots as they are now, without held_xmin.  Each
  * that is carried gets a note, by which this server will know it as a copy if
  * it becomes a standby.
  */
 List *
-carried_gather(List *published)
+slot_publish_gather(List *published)
 {
 	List	   *slots = NIL;
 	ListCell   *cell;
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		const ReplicationSlot *live = lfirst(cell);
 		const char *name = NameStr(live->data.name);
-		const CarriedSlot *old = carried_find(published, name);
-		CarriedSlot *slot;
+		const PublishedSlot *old = slot_publish_find(published, name);
+		PublishedSlot *slot;
 
-		if (!slot_is_lasting(live) || !slot_is_usable(live))
+		if (!slot_is_persistent(live) || !slot_is_usable(live))
 			continue;
-		slot = palloc0(sizeof(CarriedSlot));
+		slot = palloc0(sizeof(PublishedSlot));
 		slot->state = slot_state_of(live);
 		slot->database = live->data.database;
 		slot->chosen = slot_is_chosen(name, NameStr(live->data.plugin));
@@ -155,15 +155,15 @@ carried_gather(List *published)
 		if (wal_is_future(slot->state.confirmed_flush))
 			slot->state.confirmed_flush = wal_now();
 		slot->furthest = Max(slot->state.confirmed_flush, old != NULL ? old->furthest : 0);
-		if (is_carried_here(slot) && slot_note_read(name).role == SLOT_UNKNOWN)
-			slot_note_write(name, (SlotNote) {SLOT_ORIGINAL, slot->state.timeline, false});
+		if (is_published_here(slot) && slot_meta_read(name).role == SLOT_UNKNOWN)
+			slot_meta_write(name, (SlotMeta) {SLOT_ORIGINAL, slot->state.timeline, false});
 		slots = lappend(slots, slot);
 	}
 	return slots;
 }
 
 static bool
-same_but_for_progress(const CarriedSlot *old, const CarriedSlot *new)
+same_but_for_progress(const PublishedSlot *old, const PublishedSlot *new)
 {
 	return old != NULL && slot_state_same_kind(&old->state, &new->state) &&
 		old->database == new->database && old->chosen == new->chosen &&
@@ -177,17 +177,17 @@ same_but_for_progress(const CarriedSlot *old, const CarriedSlot *new)
  * confirms each mark would keep an idle cluster writing marks for ever.
  */
 bool
-carried_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
+slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
 {
 	ListCell   *cell;
 
 	foreach(cell, current)
 	{
-		const CarriedSlot *new = lfirst(cell);
-		const CarriedSlot *old = carried_find(published, NameStr(new->state.name));
+		const PublishedSlot *new = lfirst(cell);
+		const PublishedSlot *old = slot_publish_find(published, NameStr(new->state.name));
 
 		if (!same_but_for_progress(old, new) ||
-			(is_carried_here(new) &&
+			(is_published_here(new) &&
 			 old->state.confirmed_flush < Min(new->state.confirmed_flush, active_lsn)))
 			return true;
 	}
@@ -205,12 +205,12 @@ hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
 	{
 		RestartPlan plan;
 
-		if (!plan_restart(position, source, &plan))
+		if (!restart_plan_make(position, source, &plan))
 			continue;
 		if (TransactionIdFollowsOrEquals(plan.xmin, keeper->data.catalog_xmin))
 			return plan.xmin;
-		pin_catalog(plan.xmin);
-		if (proof_by_slot(&plan, keeper))
+		slot_reserve_catalog(plan.xmin);
+		if (verify_by_slot(&plan, keeper))
 			return plan.xmin;
 	}
 	return InvalidTransactionId;
@@ -222,17 +222,17 @@ hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
  * copy has moved.  Returns the oldest of them and "xmin".
  */
 TransactionId
-carried_hold(List *published, List *current, TransactionId xmin)
+slot_publish_hold(List *published, List *current, TransactionId xmin)
 {
-	const ReplicationSlot *keeper = slot_copy_acquired();
+	const ReplicationSlot *keeper = slot_read_acquired();
 	ListCell   *cell;
 
 	foreach(cell, current)
 	{
-		CarriedSlot *new = lfirst(cell);
-		const CarriedSlot *old = carried_find(published, NameStr(new->state.name));
+		PublishedSlot *new = lfirst(cell);
+		const PublishedSlot *old = slot_publish_find(published, NameStr(new->state.name));
 
-		if (!is_carried_here(new))
+		if (!is_published_here(new))
 			continue;
 		if (same_but_for_progress(old, new) && old->state.confirmed_flush == new->state.confirmed_flush &&
 			TransactionIdFollowsOrEquals(old->held_xmin, keeper->data.catalog_xmin))
@@ -247,7 +247,7 @@ carried_hold(List *published, List *current, TransactionId xmin)
 }
 
 static bool
-is_unchanged(const CarriedSlot *old, const CarriedSlot *new)
+is_unchanged(const PublishedSlot *old, const PublishedSlot *new)
 {
 	return new != NULL && same_but_for_progress(old, new) && old->held_xmin == new->held_xmin &&
 		(old->state.confirmed_flush == new->state.confirmed_flush || new->database != MyDatabaseId);
@@ -258,25 +258,25 @@ is_unchanged(const CarriedSlot *old, const CarriedSlot *new)
  * which goes with them is this server's own.
  */
 void
-carried_write(List *published, List *current)
+slot_publish_write(List *published, List *current)
 {
-	Relation	relation = store_open(CARRIED_RELATION, RowExclusiveLock);
+	Relation	relation = store_open(PUBLISHED_RELATION, RowExclusiveLock);
 	ListCell   *cell;
 
-	slot_note_set_as_of(NameStr(MyReplicationSlot->data.name), wal_now());
+	slot_meta_set_as_of(NameStr(MyReplicationSlot->data.name), wal_now());
 	foreach(cell, store_rows(relation))
 	{
 		HeapTuple	tuple = lfirst(cell);
-		const CarriedSlot *old = from_row(relation, tuple);
+		const PublishedSlot *old = from_row(relation, tuple);
 
-		if (!is_unchanged(old, carried_find(current, NameStr(old->state.name))))
+		if (!is_unchanged(old, slot_publish_find(current, NameStr(old->state.name))))
 			store_delete(relation, &tuple->t_self);
 	}
 	foreach(cell, current)
 	{
-		const CarriedSlot *new = lfirst(cell);
+		const PublishedSlot *new = lfirst(cell);
 
-		if (!is_unchanged(carried_find(published, NameStr(new->state.name)), new))
+		if (!is_unchanged(slot_publish_find(published, NameStr(new->state.name)), new))
 			insert_row(relation, new);
 	}
 	relation_close(relation, NoLock);

@@ -7,7 +7,7 @@
 
 #include "position/slot_move.h"
 
-typedef struct CarriedSlot
+typedef struct PublishedSlot
 {
 	SlotState	state;
 	Oid			database;		/* another database's slot is listed, not
@@ -16,14 +16,14 @@ typedef struct CarriedSlot
 	XLogRecPtr	furthest;		/* past confirmed_flush if it has been moved
 								 * back */
 	TransactionId held_xmin;	/* what the keeper holds for a copy, if it can */
-} CarriedSlot;
+} PublishedSlot;
 
-extern List *carried_read(void);
-extern const CarriedSlot *carried_find(List *slots, const char *name);
-extern bool carried_is_behind(const CarriedSlot *slot, XLogRecPtr position);
-extern List *carried_gather(List *published);
-extern bool carried_is_outdated(List *published, List *current, XLogRecPtr active_lsn);
-extern TransactionId carried_hold(List *published, List *current, TransactionId xmin);
-extern void carried_write(List *published, List *current);
+extern List *slot_publish_read(void);
+extern const PublishedSlot *slot_publish_find(List *slots, const char *name);
+extern bool slot_publish_is_behind(const PublishedSlot *slot, XLogRecPtr position);
+extern List *slot_publish_gather(List *published);
+extern bool slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn);
+extern TransactionId slot_publish_hold(List *published, List *current, TransactionId xmin);
+extern void slot_publish_write(List *published, List *current);
 
 #endif							/* SLOTCTL_SLOT_PUBLISH_H */

@@ -38,9 +38,9 @@ typedef enum SlotAction
 typedef struct SlotTask
 {
 	SlotAction	action;
-	const Following *following;
+	const SyncContext *sync;
 	const char *name;
-	const CarriedSlot *carried; /* NULL if the slot is only to be checked */
+	const PublishedSlot *published; /* NULL if the slot is only to be checked */
 } SlotTask;
 
 static bool
@@ -70,7 +70,7 @@ standby_guards_slots(void)
 
 /* Why this standby keeps no copy of the slot; NULL if it should. */
 const char *
-copies_why_not(const CarriedSlot *slot)
+slot_sync_why_not(const PublishedSlot *slot)
 {
 	if (!slot->chosen)
 		return "slotctl.synchronize_slot_names on the primary does not choose it.";
@@ -82,11 +82,11 @@ copies_why_not(const CarriedSlot *slot)
 }
 
 static bool
-is_safe(const ReplicationSlot *slot, TransactionId floor_xmin)
+is_safe(const ReplicationSlot *slot, TransactionId horizon_xmin)
 {
-	return slot_is_usable(slot) && TransactionIdIsValid(floor_xmin) &&
-		TransactionIdFollowsOrEquals(slot->data.catalog_xmin, floor_xmin) &&
-		proof_has_snapshot(slot->data.restart_lsn);
+	return slot_is_usable(slot) && TransactionIdIsValid(horizon_xmin) &&
+		TransactionIdFollowsOrEquals(slot->data.catalog_xmin, horizon_xmin) &&
+		verify_has_snapshot(slot->data.restart_lsn);
 }
 
 /*
@@ -95,15 +95,15 @@ is_safe(const ReplicationSlot *slot, TransactionId floor_xmin)
  * settle it.
  */
 static const char *
-update_acquired(const Following *following, const SlotState *state)
+update_acquired(const SyncContext *sync, const SlotState *state)
 {
 	SlotState	now = slot_state_of(MyReplicationSlot);
-	bool		must_judge = following->taking_over || TransactionIdIsValid(following->floor_xmin);
+	bool		must_judge = sync->after_promotion || TransactionIdIsValid(sync->horizon_xmin);
 	const char *refusal = NULL;
 
-	if (following->abandoned)
+	if (sync->abandoned)
 	{
-		place_invalidate();
+		slot_invalidate();
 		return "The primary writes no marks, so nothing shows that it keeps the catalog rows.";
 	}
 
@@ -113,16 +113,16 @@ update_acquired(const Following *following, const SlotState *state)
 	 */
 	if (!slot_is_invalidated(MyReplicationSlot) &&
 		(!slot_state_same_kind(&now, state) || now.confirmed_flush != state->confirmed_flush))
-		refusal = place_acquired(state, following->how);
+		refusal = slot_move_acquired(state, sync->how);
 
 	/*
 	 * A copy that cannot follow its slot back would skip what was asked for
 	 * again.
 	 */
-	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, following->floor_xmin)))
-		place_invalidate();
+	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, sync->horizon_xmin)))
+		slot_invalidate();
 	if (refusal == NULL && slot_is_invalidated(MyReplicationSlot))
-		refusal = place_acquired(state, following->how);
+		refusal = slot_move_acquired(state, sync->how);
 	return refusal;
 }
 
@@ -133,14 +133,14 @@ update_slot(void *arg)
 	const SlotTask *task = arg;
 	SlotState	state = slot_state_of(MyReplicationSlot);
 
-	if (task->carried != NULL)
+	if (task->published != NULL)
 	{
 		/* What import_slots() has brought stands until a later mark comes. */
-		if (task->following->newest_mark >= slot_note_as_of(task->name))
-			state = task->carried->state;
-		slot_note_write(task->name, (SlotNote) {SLOT_COPY, state.timeline, false});
+		if (task->sync->newest_mark >= slot_meta_as_of(task->name))
+			state = task->published->state;
+		slot_meta_write(task->name, (SlotMeta) {SLOT_SYNCED, state.timeline, false});
 	}
-	return update_acquired(task->following, &state);
+	return update_acquired(task->sync, &state);
 }
 
 /* After promotion: the server has guarded this copy, but cannot move one back. */
@@ -150,12 +150,12 @@ adopt_synced_slot(void *arg)
 	const SlotTask *task = arg;
 	const char *refusal = NULL;
 
-	if (carried_is_behind(task->carried, MyReplicationSlot->data.confirmed_flush) ||
+	if (slot_publish_is_behind(task->published, MyReplicationSlot->data.confirmed_flush) ||
 		slot_is_invalidated(MyReplicationSlot))
-		refusal = place_acquired(&task->carried->state, task->following->how);
+		refusal = slot_move_acquired(&task->published->state, task->sync->how);
 	if (refusal != NULL)
-		place_invalidate();
-	slot_note_write(task->name, (SlotNote) {SLOT_ORIGINAL, task->carried->state.timeline, false});
+		slot_invalidate();
+	slot_meta_write(task->name, (SlotMeta) {SLOT_ORIGINAL, task->published->state.timeline, false});
 	return refusal;
 }
 
@@ -167,12 +167,12 @@ attempt_task(void *arg)
 	switch (task->action)
 	{
 		case CREATE_SLOT:
-			return place_new(&task->carried->state, task->following->how, false,
-							 task->following->taking_over ? SLOT_ORIGINAL : SLOT_COPY);
+			return slot_move_new(&task->published->state, task->sync->how, false,
+								 task->sync->after_promotion ? SLOT_ORIGINAL : SLOT_SYNCED);
 		case UPDATE_SLOT:
-			return place_with_slot(task->name, update_slot, task);
+			return slot_move_with_slot(task->name, update_slot, task);
 		case ADOPT_SLOT:
-			return place_with_slot(task->name, adopt_synced_slot, task);
+			return slot_move_with_slot(task->name, adopt_synced_slot, task);
 		case DROP_SLOT:
 			ReplicationSlotDrop(task->name, true);
 			break;
@@ -182,15 +182,15 @@ attempt_task(void *arg)
 
 /* A failure is kept for the slots view, and does not end the round. */
 static void
-run_task(SlotAction action, const Following *following, const char *name, const CarriedSlot *carried)
+run_task(SlotAction action, const SyncContext *sync, const char *name, const PublishedSlot *published)
 {
-	SlotTask	task = {action, following, name, carried};
+	SlotTask	task = {action, sync, name, published};
 	const char *problem = attempt_run(attempt_task, &task);
 
 	if (problem == NULL)
 		return;
-	slot_problems_add(name, problem);
-	if (following->taking_over)
+	slot_sync_problem_add(name, problem);
+	if (sync->after_promotion)
 		ereport(WARNING,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("replication slot \"%s\" did not survive the promotion", name),
@@ -198,12 +198,12 @@ run_task(SlotAction action, const Following *following, const char *name, const 
 }
 
 /* The carried slot of this database and name that should have a copy here. */
-static const CarriedSlot *
-wanted_copy(const Following *following, const char *name)
+static const PublishedSlot *
+wanted_synced_slot(const SyncContext *sync, const char *name)
 {
-	const CarriedSlot *slot = carried_find(following->carried, name);
+	const PublishedSlot *slot = slot_publish_find(sync->published, name);
 
-	return slot != NULL && slot->database == MyDatabaseId && copies_why_not(slot) == NULL ? slot : NULL;
+	return slot != NULL && slot->database == MyDatabaseId && slot_sync_why_not(slot) == NULL ? slot : NULL;
 }
 
 /*
@@ -211,63 +211,63 @@ wanted_copy(const Following *following, const char *name)
  * Once promoted, a slot that a consumer has already got to is the consumer's.
  */
 static SlotRole
-role_for(const Following *following, const ReplicationSlot *slot)
+role_for(const SyncContext *sync, const ReplicationSlot *slot)
 {
-	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
+	SlotRole	role = slot_meta_read(NameStr(slot->data.name)).role;
 
-	if (!slot_is_lasting(slot) || slot->data.database != MyDatabaseId || slot_is_synced(slot))
+	if (!slot_is_persistent(slot) || slot->data.database != MyDatabaseId || slot_is_synced(slot))
 		return SLOT_UNKNOWN;
-	if (following->taking_over &&
+	if (sync->after_promotion &&
 		(role == SLOT_ORIGINAL || slot->active_pid != 0 ||
-		 (timeline_begin() > following->newest_mark && slot->data.confirmed_flush > timeline_begin())))
+		 (timeline_begin() > sync->newest_mark && slot->data.confirmed_flush > timeline_begin())))
 		return SLOT_UNKNOWN;
 	return role;
 }
 
 /* Drops or checks the slots of ours that the primary does not carry. */
 void
-copies_review_uncarried(const Following *following)
+slot_sync_review_unpublished(const SyncContext *sync)
 {
-	bool		has_primary = !XLogRecPtrIsInvalid(following->newest_mark);
+	bool		has_primary = !XLogRecPtrIsInvalid(sync->newest_mark);
 	ListCell   *cell;
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		const char *name = NameStr(((ReplicationSlot *) lfirst(cell))->data.name);
-		SlotRole	role = role_for(following, lfirst(cell));
+		SlotRole	role = role_for(sync, lfirst(cell));
 
-		if (wanted_copy(following, name) != NULL)
+		if (wanted_synced_slot(sync, name) != NULL)
 			continue;
-		if (role == SLOT_IMPORTED && !following->spare_imported)
-			run_task(UPDATE_SLOT, following, name, NULL);
-		else if (role == SLOT_COPY || (role == SLOT_ORIGINAL && has_primary))
-			run_task(DROP_SLOT, following, name, NULL);
+		if (role == SLOT_IMPORTED && !sync->spare_imported)
+			run_task(UPDATE_SLOT, sync, name, NULL);
+		else if (role == SLOT_SYNCED || (role == SLOT_ORIGINAL && has_primary))
+			run_task(DROP_SLOT, sync, name, NULL);
 	}
 }
 
 /* Makes, moves, checks and drops this database's copies. */
 void
-copies_update(const Following *following)
+slot_sync_update(const SyncContext *sync)
 {
 	ListCell   *cell;
 
-	slot_problems_clear(MyDatabaseId);
-	copies_review_uncarried(following);
+	slot_sync_problems_clear(MyDatabaseId);
+	slot_sync_review_unpublished(sync);
 
-	foreach(cell, following->carried)
+	foreach(cell, sync->published)
 	{
-		const char *name = NameStr(((CarriedSlot *) lfirst(cell))->state.name);
-		const CarriedSlot *carried = wanted_copy(following, name);
-		const ReplicationSlot *slot = slot_copy(name);
+		const char *name = NameStr(((PublishedSlot *) lfirst(cell))->state.name);
+		const PublishedSlot *published = wanted_synced_slot(sync, name);
+		const ReplicationSlot *slot = slot_read(name);
 
-		if (carried == NULL || (slot == NULL && following->abandoned))
+		if (published == NULL || (slot == NULL && sync->abandoned))
 			continue;
 		if (slot == NULL)
-			run_task(CREATE_SLOT, following, name, carried);
-		else if (slot_is_synced(slot) && following->taking_over)
-			run_task(ADOPT_SLOT, following, name, carried);
-		else if (role_for(following, slot) != SLOT_UNKNOWN)
-			run_task(UPDATE_SLOT, following, name, carried);
+			run_task(CREATE_SLOT, sync, name, published);
+		else if (slot_is_synced(slot) && sync->after_promotion)
+			run_task(ADOPT_SLOT, sync, name, published);
+		else if (role_for(sync, slot) != SLOT_UNKNOWN)
+			run_task(UPDATE_SLOT, sync, name, published);
 	}
 }
 
@@ -284,7 +284,7 @@ static LWLock *lock;
 static Size
 area_size(void)
 {
-	return shared_entry_count() * sizeof(SlotEntry);
+	return shmem_entry_count() * sizeof(SlotEntry);
 }
 
 static void
@@ -294,13 +294,13 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 	lock = area_lock;
 }
 
-const SharedArea slot_problems_area = {"pg_slotctl slot problems", area_size, attach_area};
+const ShmemArea slot_sync_problems_area = {"pg_slotctl slot problems", area_size, attach_area};
 
 void
-slot_problems_clear(Oid database)
+slot_sync_problems_clear(Oid database)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (int i = 0; i < shared_entry_count(); i++)
+	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		if (entries[i].database == database)
 			entries[i].database = InvalidOid;
@@ -310,10 +310,10 @@ slot_problems_clear(Oid database)
 
 /* For a slot of this database.  Does nothing if there is no room. */
 void
-slot_problems_add(const char *slot_name, const char *problem)
+slot_sync_problem_add(const char *slot_name, const char *problem)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (int i = 0; i < shared_entry_count(); i++)
+	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		SlotEntry  *entry = &entries[i];
 
@@ -329,14 +329,14 @@ slot_problems_add(const char *slot_name, const char *problem)
 
 /* Why the last round could not copy the slot; NULL if it did not say. */
 char *
-slot_problems_find(const char *slot_name)
+slot_sync_problem_find(const char *slot_name)
 {
 	char	   *problem = NULL;
 
 	if (entries == NULL)
 		return NULL;
 	LWLockAcquire(lock, LW_SHARED);
-	for (int i = 0; i < shared_entry_count() && problem == NULL; i++)
+	for (int i = 0; i < shmem_entry_count() && problem == NULL; i++)
 	{
 		const SlotEntry *entry = &entries[i];
 

@@ -9,28 +9,28 @@
 #include "failover/slot_publish.h"
 
 /* What a round knows about the primary, and how it may place slots. */
-typedef struct Following
+typedef struct SyncContext
 {
-	bool		taking_over;
-	List	   *carried;
+	bool		after_promotion;
+	List	   *published;
 	XLogRecPtr	newest_mark;
-	TransactionId floor_xmin;	/* invalid if not known */
+	TransactionId horizon_xmin; /* invalid if not known */
 	bool		abandoned;		/* no mark for more than history_max_size */
 	bool		spare_imported; /* they need no check against the floor */
-	Target		how;
-} Following;
+	RestartRequest how;
+} SyncContext;
 
-extern void copies_update(const Following *following);
-extern void copies_review_uncarried(const Following *following);
-extern const char *copies_why_not(const CarriedSlot *slot);
+extern void slot_sync_update(const SyncContext *sync);
+extern void slot_sync_review_unpublished(const SyncContext *sync);
+extern const char *slot_sync_why_not(const PublishedSlot *slot);
 
 extern bool standby_keeper_lacks_xmin(void);
 extern bool standby_guards_slots(void);
 
-extern const SharedArea slot_problems_area;
+extern const ShmemArea slot_sync_problems_area;
 
-extern void slot_problems_clear(Oid database);
-extern void slot_problems_add(const char *slot_name, const char *problem);
-extern char *slot_problems_find(const char *slot_name);
+extern void slot_sync_problems_clear(Oid database);
+extern void slot_sync_problem_add(const char *slot_name, const char *problem);
+extern char *slot_sync_problem_find(const char *slot_name);
 
 #endif							/* SLOTCTL_SLOT_SYNC_H */

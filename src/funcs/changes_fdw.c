@@ -61,7 +61,7 @@ oldest_position(void)
 	XLogRecPtr	oldest = window_read().oldest.lsn;
 
 	if (XLogRecPtrIsInvalid(oldest))
-		oldest = reach_first_position(InvalidXLogRecPtr, wal_now());
+		oldest = restart_point_first_position(InvalidXLogRecPtr, wal_now());
 	if (XLogRecPtrIsInvalid(oldest))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -38,7 +38,7 @@ first_call(FunctionCallInfo fcinfo, bool binary)
 	if (PG_NARGS() > 3)
 	{
 		require_argument(fcinfo, 3, "options");
-		request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(3));
+		request.options = range_plugin_options(PG_GETARG_ARRAYTYPE_P(3));
 	}
 	position_range_args(fcinfo, 0, &request.start, &request.end);
 
@@ -48,7 +48,7 @@ first_call(FunctionCallInfo fcinfo, bool binary)
 	call->tuple_desc = BlessTupleDesc(columns);
 	MemoryContextSwitchTo(caller);
 
-	call->user_fctx = plugin_rows_open(&request);
+	call->user_fctx = range_plugin_open(&request);
 	RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
 								close_reader, PointerGetDatum(call->user_fctx));
 }
@@ -64,7 +64,7 @@ decode(FunctionCallInfo fcinfo, bool binary)
 		first_call(fcinfo, binary);
 	call = SRF_PERCALL_SETUP();
 
-	if (plugin_rows_next(call->user_fctx, values))
+	if (range_plugin_next(call->user_fctx, values))
 		SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, values, nulls)));
 
 	UnregisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,

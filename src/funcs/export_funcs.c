@@ -29,7 +29,7 @@
 #include "wal/timelines.h"
 #include "wal/wal_segments.h"
 
-#define NO_FORK PG_UINT64_MAX
+#define NO_SWITCHPOINT PG_UINT64_MAX
 
 /* How long a standby may take to replay what the document refers to. */
 #define REPLAY_PATIENCE_MS 3000
@@ -37,7 +37,7 @@
 typedef struct Import
 {
 	SlotState	state;
-	XLogRecPtr	fork;
+	XLogRecPtr	switchpoint;
 	bool		rewind;
 	const char *action;			/* unless refused */
 	const char *detail;
@@ -49,7 +49,7 @@ PG_FUNCTION_INFO_V1(slotctl_import_slots);
 static bool
 is_exportable(const ReplicationSlot *slot)
 {
-	return slot != NULL && slot_is_lasting(slot) && slot->data.database == MyDatabaseId;
+	return slot != NULL && slot_is_persistent(slot) && slot->data.database == MyDatabaseId;
 }
 
 static List *
@@ -70,7 +70,7 @@ named_slots(ArrayType *array)
 					errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("slot_names must not contain null"),
 					errhint("Leave the argument out to export all slots."));
-		slot = slot_copy(NameStr(*DatumGetName(name)));
+		slot = slot_read(NameStr(*DatumGetName(name)));
 		if (!is_exportable(slot))
 			ereport(ERROR,
 					errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -87,11 +87,11 @@ named_slots(ArrayType *array)
 Datum
 slotctl_export_slots(PG_FUNCTION_ARGS)
 {
-	StateDoc	doc = {.system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId};
+	SlotExport	doc = {.system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId};
 	ListCell   *cell;
 
 	require_replication();
-	foreach(cell, PG_ARGISNULL(0) ? slots_copy() : named_slots(PG_GETARG_ARRAYTYPE_P(0)))
+	foreach(cell, PG_ARGISNULL(0) ? slots_read() : named_slots(PG_GETARG_ARRAYTYPE_P(0)))
 	{
 		SlotState  *state;
 
@@ -106,11 +106,11 @@ slotctl_export_slots(PG_FUNCTION_ARGS)
 	doc.history = timeline_history();
 	doc.timeline = ((TimeLineHistoryEntry *) linitial(doc.history))->tli;
 	doc.database = get_database_name(MyDatabaseId);
-	PG_RETURN_JSONB_P(state_doc_write(&doc));
+	PG_RETURN_JSONB_P(slot_export_write(&doc));
 }
 
 static void
-check_origin(const StateDoc *doc)
+check_origin(const SlotExport *doc)
 {
 	const char *database = get_database_name(MyDatabaseId);
 
@@ -135,7 +135,7 @@ check_origin(const StateDoc *doc)
 static XLogRecPtr
 end_of(const TimeLineHistoryEntry *entry)
 {
-	return XLogRecPtrIsInvalid(entry->end) ? NO_FORK : entry->end;
+	return XLogRecPtrIsInvalid(entry->end) ? NO_SWITCHPOINT : entry->end;
 }
 
 /*
@@ -144,14 +144,14 @@ end_of(const TimeLineHistoryEntry *entry)
  * Two promotions can pick the same number, so a timeline's start must match too.
  */
 static XLogRecPtr
-find_fork(const StateDoc *doc)
+find_switchpoint(const SlotExport *doc)
 {
 	List	   *ours = timeline_history();
 	ListCell   *their_cell;
 	ListCell   *our_cell;
 
 	if (doc->history == NIL || ((TimeLineHistoryEntry *) linitial(doc->history))->tli != doc->timeline)
-		return doc->timeline == timeline_current() ? NO_FORK : timeline_fork(doc->timeline);
+		return doc->timeline == timeline_current() ? NO_SWITCHPOINT : timeline_switchpoint(doc->timeline);
 
 	foreach(our_cell, ours)
 	{
@@ -171,7 +171,7 @@ find_fork(const StateDoc *doc)
 
 /* A document is often a moment ahead of the standby that it is given to. */
 static void
-wait_for_replay(const StateDoc *doc)
+wait_for_replay(const SlotExport *doc)
 {
 	TimestampTz deadline = pause_deadline(REPLAY_PATIENCE_MS);
 	int			delay_ms = FIRST_DELAY_MS;
@@ -192,16 +192,16 @@ check_position(Import *import)
 	SlotState  *state = &import->state;
 	XLogRecPtr	now = wal_now();
 
-	if (XLogRecPtrIsInvalid(import->fork))
+	if (XLogRecPtrIsInvalid(import->switchpoint))
 		return "The document comes from a timeline that is not in this server's history.";
-	if (state->confirmed_flush > import->fork && import->fork <= now)
+	if (state->confirmed_flush > import->switchpoint && import->switchpoint <= now)
 	{
 		import->detail = psprintf("Its consumer had confirmed %X/%X, which is past the fork at %X/%X, so it may hold commits that this server never had.",
-								  LSN_FORMAT_ARGS(state->confirmed_flush), LSN_FORMAT_ARGS(import->fork));
+								  LSN_FORMAT_ARGS(state->confirmed_flush), LSN_FORMAT_ARGS(import->switchpoint));
 		if (!import->rewind)
 			return psprintf("%s on_diverged => 'rewind' puts the slot at the fork.", import->detail);
-		state->confirmed_flush = import->fork;
-		state->two_phase_at = Min(state->two_phase_at, import->fork);
+		state->confirmed_flush = import->switchpoint;
+		state->two_phase_at = Min(state->two_phase_at, import->switchpoint);
 	}
 	if (wal_is_future(state->confirmed_flush))
 		return psprintf("Its position %X/%X is past the end of this server's WAL at %X/%X.%s",
@@ -209,8 +209,8 @@ check_position(Import *import)
 						RecoveryInProgress() ? " Import again when the standby has caught up." : "");
 
 	/* The consumer's timeline may be one of which we have only the start. */
-	if (import->fork != NO_FORK)
-		state->timeline = Min(state->timeline, timeline_before(import->fork));
+	if (import->switchpoint != NO_SWITCHPOINT)
+		state->timeline = Min(state->timeline, timeline_before(import->switchpoint));
 	return NULL;
 }
 
@@ -225,14 +225,14 @@ advance_acquired(void *arg)
 {
 	const SlotState *state = arg;
 	const char *name = NameStr(state->name);
-	const char *refusal = place_acquired(state, (Target) {0});
+	const char *refusal = slot_move_acquired(state, (RestartRequest) {0});
 
 	if (refusal != NULL)
 		return refusal;
-	if (slot_note_read(name).role == SLOT_UNKNOWN)
-		slot_note_write(name, (SlotNote) {imported_role(), state->timeline, false});
+	if (slot_meta_read(name).role == SLOT_UNKNOWN)
+		slot_meta_write(name, (SlotMeta) {imported_role(), state->timeline, false});
 	if (RecoveryInProgress())
-		slot_note_set_as_of(name, wal_now());
+		slot_meta_set_as_of(name, wal_now());
 	return NULL;
 }
 
@@ -243,7 +243,7 @@ import_slot(void *arg)
 	Import	   *import = arg;
 	SlotState  *state = &import->state;
 	const char *refusal = check_position(import);
-	const ReplicationSlot *slot = slot_copy(NameStr(state->name));
+	const ReplicationSlot *slot = slot_read(NameStr(state->name));
 
 	if (refusal != NULL)
 		return refusal;
@@ -265,16 +265,16 @@ import_slot(void *arg)
 	}
 
 	if (RecoveryInProgress() && !standby_guards_slots() &&
-		(!requests_launcher_is_running() || keeper_copy(MyDatabaseId) == NULL))
+		(!worker_requests_launcher_is_running() || keeper_read(MyDatabaseId) == NULL))
 		return "Without history, nothing would notice if replay removed its catalog rows. Import it after promotion, or set hot_standby_feedback and primary_slot_name.";
 	require_plugin(NameStr(state->plugin));
 
 	import->action = slot != NULL && slot_is_usable(slot) ? "advanced" : "created";
-	refusal = slot != NULL ? place_with_slot(NameStr(state->name), advance_acquired, state) :
-		place_new(state, (Target) {0}, false, imported_role());
+	refusal = slot != NULL ? slot_move_with_slot(NameStr(state->name), advance_acquired, state) :
+		slot_move_new(state, (RestartRequest) {0}, false, imported_role());
 	if (refusal == NULL)
 		return NULL;
-	return psprintf("%s %s", refusal, reach_hint(state->confirmed_flush, InvalidXLogRecPtr));
+	return psprintf("%s %s", refusal, restart_point_hint(state->confirmed_flush, InvalidXLogRecPtr));
 }
 
 static void
@@ -312,8 +312,8 @@ wants_rewind(const char *on_diverged)
 Datum
 slotctl_import_slots(PG_FUNCTION_ARGS)
 {
-	StateDoc	doc;
-	XLogRecPtr	fork;
+	SlotExport	doc;
+	XLogRecPtr	switchpoint;
 	bool		rewind;
 	ListCell   *cell;
 
@@ -321,20 +321,20 @@ slotctl_import_slots(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 0, "state");
 	require_argument(fcinfo, 1, "on_diverged");
 	rewind = wants_rewind(text_to_cstring(PG_GETARG_TEXT_PP(1)));
-	doc = state_doc_read(PG_GETARG_JSONB_P(0));
+	doc = slot_export_read(PG_GETARG_JSONB_P(0));
 	check_origin(&doc);
 	require_logical_wal();
 	InitMaterializedSRF(fcinfo, 0);
 
 	wait_for_replay(&doc);
-	if (RecoveryInProgress() && requests_launcher_is_running())
-		(void) requests_run_round(false);
-	takeover_wait();
+	if (RecoveryInProgress() && worker_requests_launcher_is_running())
+		(void) worker_requests_run_cycle(false);
+	promotion_check_wait();
 
-	fork = find_fork(&doc);
+	switchpoint = find_switchpoint(&doc);
 	foreach(cell, doc.slots)
 	{
-		Import		import = {.state = *(SlotState *) lfirst(cell), .fork = fork, .rewind = rewind};
+		Import		import = {.state = *(SlotState *) lfirst(cell), .switchpoint = switchpoint, .rewind = rewind};
 
 		import_and_report(&import, (ReturnSetInfo *) fcinfo->resultinfo);
 	}

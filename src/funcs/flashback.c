@@ -39,12 +39,12 @@ typedef struct Flashback
 	MemoryContext plan_context;
 	List	   *prepared;
 	int64		count;			/* of changes undone */
-	const Statement *statement; /* the one being run */
+	const DmlStatement *statement;	/* the one being run */
 	const ChangeRow *change;
 } Flashback;
 
 static void
-require_privilege(const TableShape *table, AclMode mode, const char *name)
+require_privilege(const TableDesc *table, AclMode mode, const char *name)
 {
 	if (pg_class_aclcheck(table->relid, GetUserId(), mode) == ACLCHECK_OK ||
 		(mode != ACL_DELETE &&
@@ -62,13 +62,13 @@ static void
 require_privileges(const UndoTable *table)
 {
 	if (table->inserts)
-		require_privilege(table->shape, ACL_INSERT, "INSERT");
+		require_privilege(table->desc, ACL_INSERT, "INSERT");
 	if (table->updates)
-		require_privilege(table->shape, ACL_UPDATE, "UPDATE");
+		require_privilege(table->desc, ACL_UPDATE, "UPDATE");
 	if (table->deletes)
-		require_privilege(table->shape, ACL_DELETE, "DELETE");
+		require_privilege(table->desc, ACL_DELETE, "DELETE");
 	if (table->updates || table->deletes)
-		require_privilege(table->shape, ACL_SELECT, "SELECT");
+		require_privilege(table->desc, ACL_SELECT, "SELECT");
 }
 
 static void
@@ -185,10 +185,10 @@ read_value(Oid type, const ValueText *value)
 
 /* Run a statement, and return the number of rows that it touched. */
 static uint64
-run_statement(Flashback *flashback, const Statement *statement)
+run_statement(Flashback *flashback, const DmlStatement *statement)
 {
-	int			room = statement_max_parameters(statement->table);
-	StatementParameters parameters = {
+	int			room = dml_max_parameters(statement->table);
+	DmlParameters parameters = {
 		.types = palloc(room * sizeof(Oid)),
 		.values = palloc(room * sizeof(ValueText *))
 	};
@@ -197,7 +197,7 @@ run_statement(Flashback *flashback, const Statement *statement)
 	StringInfo	sql = makeStringInfo();
 	int			status;
 
-	statement_write(sql, statement, &parameters);
+	dml_deparse(sql, statement, &parameters);
 	for (int i = 0; i < parameters.count; i++)
 	{
 		nulls[i] = parameters.values[i]->data == NULL ? 'n' : ' ';
@@ -228,7 +228,7 @@ undo_change(Flashback *flashback)
 	ErrorContextCallback callback = {error_context_stack, describe_change, flashback};
 	uint64		nrows;
 
-	if (statement_replaces_row(flashback->statement))
+	if (dml_replaces_row(flashback->statement))
 	{
 		require_privilege(flashback->statement->table, ACL_DELETE, "DELETE");
 		require_privilege(flashback->statement->table, ACL_INSERT, "INSERT");
@@ -255,7 +255,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 {
 	Flashback	flashback = {0};
 	Undo	   *undo;
-	UndoGuard  *guard;
+	UndoTriggers *triggers;
 	int			settings_level;
 	ListCell   *cell;
 
@@ -269,17 +269,17 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 		require_privileges(lfirst(cell));
 
 	settings_level = push_reading_settings();
-	guard = undo_guard_create(undo_tables(undo));
-	if (guard->replica_table != NULL)
-		become_replica(guard->replica_table);
-	run_all(guard->before);
+	triggers = undo_triggers_create(undo_tables(undo));
+	if (triggers->replica_table != NULL)
+		become_replica(triggers->replica_table);
+	run_all(triggers->before);
 
 	while ((flashback.statement = undo_next(undo, &flashback.change)) != NULL)
 		undo_change(&flashback);
 
-	foreach(cell, undo_guard_checks(guard))
+	foreach(cell, undo_triggers_checks(triggers))
 		run_check(lfirst(cell));
-	run_all(guard->after);
+	run_all(triggers->after);
 
 	AtEOXact_GUC(true, settings_level);
 	undo_close(undo);

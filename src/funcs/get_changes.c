@@ -104,7 +104,7 @@ exact_start(PositionArg restart, XLogRecPtr upto, const ReplicationSlot *slot, b
 				errdetail("That is position %X/%X.", LSN_FORMAT_ARGS(wanted)),
 				errhint("Give a later upto_lsn, or none."));
 
-	start = reach_first_position(wanted, consume || slot->data.two_phase ? wal_now() : lsn_min(upto, wal_now()));
+	start = restart_point_first_position(wanted, consume || slot->data.two_phase ? wal_now() : lsn_min(upto, wal_now()));
 	if (slot_is_usable(slot) && slot->data.confirmed_flush >= wanted &&
 		(XLogRecPtrIsInvalid(start) || slot->data.confirmed_flush < start))
 		start = slot->data.confirmed_flush;
@@ -140,7 +140,7 @@ end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 	XLogRecPtr	flushed;
 	int			delay_ms = FIRST_DELAY_MS;
 
-	while ((flushed = standbys_flushed()) < now && GetCurrentTimestamp() < deadline)
+	while ((flushed = standby_wait_flushed()) < now && GetCurrentTimestamp() < deadline)
 		pause_longer(&delay_ms);
 	if (flushed >= now)
 		return end;
@@ -151,7 +151,7 @@ end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 		whole = reader->EndRecPtr;
 	wal_close(reader);
 	if (whole < end)
-		standbys_report_wait(NOTICE, now);
+		standby_wait_report_wait(NOTICE, now);
 	return Min(whole, end);
 }
 
@@ -165,7 +165,7 @@ read_range(Reading *reading)
 	const SlotState state = slot_state_of(MyReplicationSlot);
 	Datum		values[PLUGIN_ROW_COLUMNS];
 	bool		nulls[PLUGIN_ROW_COLUMNS] = {0};
-	Target		target = {.position = request->end};
+	RestartRequest target = {.position = request->end};
 	const char *refusal = NULL;
 	RangeReader *reader;
 
@@ -174,17 +174,17 @@ read_range(Reading *reading)
 	publications_check(request->plugin, request->start);
 
 	InitMaterializedSRF(fcinfo, 0);
-	reader = plugin_rows_open(request);
-	while (plugin_rows_next(reader, values))
+	reader = range_plugin_open(request);
+	while (range_plugin_next(reader, values))
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	if (request->max_rows != 0)
 		target.position = lsn_min(target.position, range_reached(reader));
 	range_close(reader);
 
 	if (reading->consume)
-		refusal = seek_acquired(target.position, request->start, false);
+		refusal = slot_move_seek(target.position, request->start, false);
 	if (refusal != NULL)
-		reach_refuse(&target, refusal);
+		restart_point_refuse(&target, refusal);
 }
 
 /* Hands the slot, and the rest of the call, to the server's function. */
@@ -202,7 +202,7 @@ read_from_slot(const Reading *reading)
 		PointerGetDatum(construct_array(options, list_length(request->options), TEXTOID, -1,
 										false, TYPALIGN_INT));
 	fcinfo->args[ARG_UPTO_LSN] = (NullableDatum) {.value = LSNGetDatum(request->end)};
-	place_release();
+	slot_move_release();
 	(void) reading->server_function(fcinfo);
 }
 
@@ -213,7 +213,7 @@ read_acquired(void *arg)
 	Reading    *reading = arg;
 	FunctionCallInfo fcinfo = reading->fcinfo;
 	PluginRequest *request = &reading->request;
-	const ReplicationSlot *slot = slot_copy_acquired();
+	const ReplicationSlot *slot = slot_read_acquired();
 	PositionArg restart;
 	bool		restarts = take_restart_option(&request->options, &restart);
 	XLogRecPtr	upto = PG_ARGISNULL(ARG_UPTO_LSN) ? InvalidXLogRecPtr : PG_GETARG_LSN(ARG_UPTO_LSN);
@@ -249,11 +249,11 @@ read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction serv
 	require_decoding();
 	require_argument(fcinfo, ARG_SLOT_NAME, "slot_name");
 	require_argument(fcinfo, ARG_OPTIONS, "options");
-	reading.request.options = plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
+	reading.request.options = range_plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
 	reading.request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
-	takeover_wait();
+	promotion_check_wait();
 
-	(void) place_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
+	(void) slot_move_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
 	return (Datum) 0;
 }
 

@@ -61,7 +61,7 @@ at_transaction_end(XactEvent event, void *arg)
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 	{
 		may_have_switched = false;
-		requests_ask_for_round();
+		worker_requests_ask_for_cycle();
 	}
 }
 
@@ -117,17 +117,17 @@ Datum
 slotctl_mark(PG_FUNCTION_ARGS)
 {
 	const char *problem;
-	RoundResult round;
+	CycleResult cycle;
 
 	require_replication();
 	PreventCommandDuringRecovery("mark()");
 	problem = history_is_enabled() ? history_config_problem() : DISABLED;
 	if (problem == NULL)
 	{
-		round = requests_run_round(true);
-		if (round.succeeded && round.enabled)
-			PG_RETURN_LSN(round.mark_lsn);
-		problem = round.succeeded ? "The transaction that starts history has not committed." : round.problem;
+		cycle = worker_requests_run_cycle(true);
+		if (cycle.succeeded && cycle.enabled)
+			PG_RETURN_LSN(cycle.mark_lsn);
+		problem = cycle.succeeded ? "The transaction that starts history has not committed." : cycle.problem;
 	}
 	ereport(ERROR,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -141,13 +141,13 @@ slotctl_mark(PG_FUNCTION_ARGS)
 static const char *
 worker_problem(void)
 {
-	RoundResult round;
+	CycleResult cycle;
 
-	if (!requests_launcher_is_running())
+	if (!worker_requests_launcher_is_running())
 		return "The launcher is not running. If this lasts, raise max_worker_processes and restart.";
-	if (!requests_last_round(MyDatabaseId, &round) || (round.succeeded && !round.enabled))
-		requests_ask_for_round();
-	return requests_last_problem(MyDatabaseId);
+	if (!worker_requests_last_cycle(MyDatabaseId, &cycle) || (cycle.succeeded && !cycle.enabled))
+		worker_requests_ask_for_cycle();
+	return worker_requests_last_problem(MyDatabaseId);
 }
 
 /* For a database with a keeper but no position that works. */
@@ -157,11 +157,11 @@ waiting_status(const Window *window)
 	Mark		newest;
 	Mark		lost;
 
-	if (XLogRecPtrIsInvalid(window->floor.lsn) || !marks_newest(&newest))
+	if (XLogRecPtrIsInvalid(window->horizon.lsn) || !marks_newest(&newest))
 		return (Status) {"starting", RecoveryInProgress() ?
 		"Waiting for a mark from the primary; slotctl.mark() there writes one." : "Waiting for the first mark."};
 
-	if (marks_first(marks_from_lsn(window->floor.lsn - 1, BackwardScanDirection), &lost) &&
+	if (marks_first(marks_from_lsn(window->horizon.lsn - 1, BackwardScanDirection), &lost) &&
 		TransactionIdPrecedes(newest.xmin, lost.xmax))
 		return (Status) {"stalled",
 			psprintf("Transaction %u began before the oldest WAL that is held. End it, or raise slotctl.history_max_size.",
@@ -185,7 +185,7 @@ history_status(const Window *window)
 
 	problem = worker_problem();
 	if (problem == NULL && RecoveryInProgress() && !XLogRecPtrIsInvalid(window->oldest.lsn))
-		(void) proof_floor(&problem);
+		(void) verify_standby_horizon(&problem);
 	if (problem != NULL)
 		return (Status) {"stalled", problem};
 	if (XLogRecPtrIsInvalid(window->oldest.lsn))

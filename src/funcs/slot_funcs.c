@@ -36,7 +36,7 @@ begin_call(FunctionCallInfo fcinfo)
 	require_replication();
 	require_decoding();
 	require_argument(fcinfo, 0, "slot_name");
-	takeover_wait();
+	promotion_check_wait();
 }
 
 /*
@@ -46,7 +46,7 @@ begin_call(FunctionCallInfo fcinfo)
 static Datum
 end_call(FunctionCallInfo fcinfo, XLogRecPtr position)
 {
-	const ReplicationSlot *slot = slot_copy(NameStr(*PG_GETARG_NAME(0)));
+	const ReplicationSlot *slot = slot_read(NameStr(*PG_GETARG_NAME(0)));
 	Datum		values[] = {PG_GETARG_DATUM(0), LSNGetDatum(position),
 	LSNGetDatum(slot != NULL ? slot->data.restart_lsn : InvalidXLogRecPtr)};
 	bool		nulls[] = {false, false, slot == NULL};
@@ -78,7 +78,7 @@ check_failover_flag(bool temporary)
 static Datum
 create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force)
 {
-	Target		target = {.position = state.confirmed_flush, .force = force};
+	RestartRequest target = {.position = state.confirmed_flush, .force = force};
 	const char *refusal;
 
 	require_argument(fcinfo, 1, "plugin");
@@ -90,11 +90,11 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 		check_failover_flag(temporary);
 	require_plugin(NameStr(state.plugin));
 
-	refusal = place_new(&state, target, temporary, SLOT_UNKNOWN);
+	refusal = slot_move_new(&state, target, temporary, SLOT_UNKNOWN);
 	if (refusal != NULL)
-		reach_refuse(&target, refusal);
+		restart_point_refuse(&target, refusal);
 	if (!temporary)
-		requests_ask_for_round();
+		worker_requests_ask_for_cycle();
 	return end_call(fcinfo, state.confirmed_flush);
 }
 
@@ -136,23 +136,23 @@ slotctl_create_slot_lsn(PG_FUNCTION_ARGS)
 static const char *
 seek_to_target(void *arg)
 {
-	const Target *target = arg;
+	const RestartRequest *target = arg;
 
-	return seek_acquired(target->position, target->position, target->force);
+	return slot_move_seek(target->position, target->position, target->force);
 }
 
 Datum
 slotctl_seek_slot(PG_FUNCTION_ARGS)
 {
-	Target		target = {0};
+	RestartRequest target = {0};
 	const char *refusal;
 
 	begin_call(fcinfo);
 	target.force = force_argument(fcinfo, 2);
 	target.position = position_start_arg(fcinfo, 1);
 
-	refusal = place_with_slot(NameStr(*PG_GETARG_NAME(0)), seek_to_target, &target);
+	refusal = slot_move_with_slot(NameStr(*PG_GETARG_NAME(0)), seek_to_target, &target);
 	if (refusal != NULL)
-		reach_refuse(&target, refusal);
+		restart_point_refuse(&target, refusal);
 	return end_call(fcinfo, target.position);
 }

@@ -40,11 +40,11 @@ typedef enum SlotsColumn
 } SlotsColumn;
 
 /* This database's floor on a standby, found once for all its slots. */
-typedef struct Floor
+typedef struct Horizon
 {
 	TransactionId xmin;
 	const char *why_not;
-} Floor;
+} Horizon;
 
 PG_FUNCTION_INFO_V1(slotctl_slot_status);
 
@@ -53,18 +53,18 @@ static const char *
 why_not_carrying(Oid database)
 {
 	const char *problem = history_config_problem();
-	RoundResult round = {0};
+	CycleResult cycle = {0};
 
 	if (problem != NULL)
 		return problem;
-	(void) requests_last_round(database, &round);
-	if (!(database == MyDatabaseId ? history_is_enabled() : round.enabled))
+	(void) worker_requests_last_cycle(database, &cycle);
+	if (!(database == MyDatabaseId ? history_is_enabled() : cycle.enabled))
 		return "Its database keeps no history. Run CREATE EXTENSION pg_slotctl or slotctl.enable_history() there.";
-	return requests_last_problem(database);
+	return worker_requests_last_problem(database);
 }
 
 static const char *
-reason_on_primary(const ReplicationSlot *slot, const CarriedSlot *carried)
+reason_on_primary(const ReplicationSlot *slot, const PublishedSlot *published)
 {
 	const char *reason = why_not_carrying(slot->data.database);
 
@@ -73,91 +73,91 @@ reason_on_primary(const ReplicationSlot *slot, const CarriedSlot *carried)
 	if (!slot_is_chosen(NameStr(slot->data.name), NameStr(slot->data.plugin)))
 		return "slotctl.synchronize_slot_names does not choose it.";
 	if (slot->data.database != MyDatabaseId)
-		return slot_note_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN ? NULL :
+		return slot_meta_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN ? NULL :
 			"No mark has carried it yet.";
-	if (carried == NULL || !carried->chosen || carried->state.confirmed_flush > slot->data.confirmed_flush)
+	if (published == NULL || !published->chosen || published->state.confirmed_flush > slot->data.confirmed_flush)
 		return "No mark has carried it yet.";
-	if (!TransactionIdIsValid(carried->held_xmin))
+	if (!TransactionIdIsValid(published->held_xmin))
 		return "The catalog rows that a copy would need cannot be proven. It becomes ready once its consumer has caught up.";
 	return NULL;
 }
 
 static const char *
-reason_for_catalog(const ReplicationSlot *slot, Floor floor)
+reason_for_catalog(const ReplicationSlot *slot, Horizon horizon)
 {
-	RoundResult round = {0};
+	CycleResult cycle = {0};
 
 	if (slot->data.database != MyDatabaseId)
 	{
-		(void) requests_last_round(slot->data.database, &round);
-		floor = (Floor) {round.floor_xmin, "Query this view in the slot's database to learn why."};
+		(void) worker_requests_last_cycle(slot->data.database, &cycle);
+		horizon = (Horizon) {cycle.horizon_xmin, "Query this view in the slot's database to learn why."};
 	}
-	if (!TransactionIdIsValid(floor.xmin))
-		return psprintf("Its catalog rows cannot be proven. %s", floor.why_not);
-	if (TransactionIdPrecedes(slot->data.catalog_xmin, floor.xmin))
+	if (!TransactionIdIsValid(horizon.xmin))
+		return psprintf("Its catalog rows cannot be proven. %s", horizon.why_not);
+	if (TransactionIdPrecedes(slot->data.catalog_xmin, horizon.xmin))
 		return "The primary no longer holds the catalog rows that it needs.";
 	return NULL;
 }
 
 static const char *
-reason_on_standby(const ReplicationSlot *slot, const CarriedSlot *carried, Floor floor)
+reason_on_standby(const ReplicationSlot *slot, const PublishedSlot *published, Horizon horizon)
 {
-	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
+	SlotRole	role = slot_meta_read(NameStr(slot->data.name)).role;
 	const char *reason = NULL;
 
-	if (carried != NULL && carried_is_behind(carried, slot->data.confirmed_flush))
+	if (published != NULL && slot_publish_is_behind(published, slot->data.confirmed_flush))
 		return psprintf("It is ahead of the primary's slot, which has been moved back to %X/%X.",
-						LSN_FORMAT_ARGS(carried->state.confirmed_flush));
+						LSN_FORMAT_ARGS(published->state.confirmed_flush));
 
 	if (!slot_is_synced(slot))
 	{
 		if (role == SLOT_UNKNOWN)
-			return carried != NULL ?
+			return published != NULL ?
 				"A slot of this name was made here by someone else, so the primary's cannot be copied. Drop it." :
 				"It was made on this standby and does not follow a slot of the primary.";
 		if (role == SLOT_ORIGINAL)
 			return "It has not been checked since this server became a standby.";
-		if (role == SLOT_COPY || !standby_guards_slots())
+		if (role == SLOT_SYNCED || !standby_guards_slots())
 		{
 			reason = why_not_carrying(slot->data.database);
 			if (reason == NULL)
-				reason = reason_for_catalog(slot, floor);
+				reason = reason_for_catalog(slot, horizon);
 		}
 	}
 
 	if (reason == NULL && !wal_is_present(slot->data.restart_lsn))
 		reason = psprintf("WAL segment %s is missing.", wal_segment_name(slot->data.restart_lsn));
-	if (reason == NULL && !proof_has_snapshot(slot->data.restart_lsn))
+	if (reason == NULL && !verify_has_snapshot(slot->data.restart_lsn))
 		reason = "The snapshot file for its restart_lsn is missing.";
 	return reason;
 }
 
 /* Why the slot would not survive a failover; NULL if it would. */
 static const char *
-reason_for_slot(const ReplicationSlot *slot, const CarriedSlot *carried, Floor floor)
+reason_for_slot(const ReplicationSlot *slot, const PublishedSlot *published, Horizon horizon)
 {
-	const char *problem = slot_problems_find(NameStr(slot->data.name));
+	const char *problem = slot_sync_problem_find(NameStr(slot->data.name));
 
 	if (slot_is_invalidated(slot))
 		return psprintf("It has been invalidated.%s%s", problem ? " " : "", problem ? problem : "");
 	if (slot->data.persistency == RS_TEMPORARY)
 		return slot_is_synced(slot) ? "The server has not finished synchronizing it." : "It is temporary.";
-	if (!slot_is_lasting(slot) || !slot_is_usable(slot))
+	if (!slot_is_persistent(slot) || !slot_is_usable(slot))
 		return "It is still being made.";
-	return RecoveryInProgress() ? reason_on_standby(slot, carried, floor) : reason_on_primary(slot, carried);
+	return RecoveryInProgress() ? reason_on_standby(slot, published, horizon) : reason_on_primary(slot, published);
 }
 
 static const char *
-reason_for_absence(const CarriedSlot *carried, Floor floor)
+reason_for_absence(const PublishedSlot *published, Horizon horizon)
 {
-	const char *reason = why_not_carrying(carried->database);
+	const char *reason = why_not_carrying(published->database);
 
 	if (reason == NULL)
-		reason = copies_why_not(carried);
-	if (reason == NULL && carried->database == MyDatabaseId && !TransactionIdIsValid(floor.xmin))
-		reason = floor.why_not;
+		reason = slot_sync_why_not(published);
+	if (reason == NULL && published->database == MyDatabaseId && !TransactionIdIsValid(horizon.xmin))
+		reason = horizon.why_not;
 	if (reason == NULL)
-		reason = slot_problems_find(NameStr(carried->state.name));
+		reason = slot_sync_problem_find(NameStr(published->state.name));
 	return psprintf("This server has no copy. %s", reason != NULL ? reason : "It is about to be made.");
 }
 
@@ -209,36 +209,36 @@ Datum
 slotctl_slot_status(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Floor		floor = {.why_not = "The server has just been promoted."};
+	Horizon		horizon = {.why_not = "The server has just been promoted."};
 	List	   *absent;
 	ListCell   *cell;
 
 	require_monitor();
 	InitMaterializedSRF(fcinfo, 0);
-	absent = carried_read();
+	absent = slot_publish_read();
 	if (RecoveryInProgress())
-		floor.xmin = proof_floor(&floor.why_not);
+		horizon.xmin = verify_standby_horizon(&horizon.why_not);
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		const ReplicationSlot *slot = lfirst(cell);
-		const CarriedSlot *carried = carried_find(absent, NameStr(slot->data.name));
+		const PublishedSlot *published = slot_publish_find(absent, NameStr(slot->data.name));
 		SlotState	state;
 
 		if (!SlotIsLogical(slot) || slot_is_own(slot))
 			continue;
 		state = slot_state_of(slot);
-		add_row(result, &state, slot->data.database, reason_for_slot(slot, carried, floor));
-		absent = list_delete_ptr(absent, (void *) carried);
+		add_row(result, &state, slot->data.database, reason_for_slot(slot, published, horizon));
+		absent = list_delete_ptr(absent, (void *) published);
 	}
 
 	if (!RecoveryInProgress())
 		return (Datum) 0;
 	foreach(cell, absent)
 	{
-		const CarriedSlot *carried = lfirst(cell);
+		const PublishedSlot *published = lfirst(cell);
 
-		add_row(result, &carried->state, carried->database, reason_for_absence(carried, floor));
+		add_row(result, &published->state, published->database, reason_for_absence(published, horizon));
 	}
 	return (Datum) 0;
 }

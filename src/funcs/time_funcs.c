@@ -94,7 +94,7 @@ slotctl_consistent_point(PG_FUNCTION_ARGS)
 	require_monitor();
 	require_argument(fcinfo, 0, "restart_lsn");
 	require_wal(PG_GETARG_LSN(0));
-	point = plan_consistent_point(PG_GETARG_LSN(0));
+	point = restart_plan_consistent_point(PG_GETARG_LSN(0));
 	if (XLogRecPtrIsInvalid(point))
 		PG_RETURN_NULL();
 	PG_RETURN_LSN(point);

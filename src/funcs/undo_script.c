@@ -27,7 +27,7 @@ PG_FUNCTION_INFO_V1(slotctl_undo);
 typedef struct Script
 {
 	Undo	   *undo;			/* NULL once it has given all its statements */
-	UndoGuard  *guard;
+	UndoTriggers *triggers;
 	List	   *lines;			/* to be given next, as String nodes */
 } Script;
 
@@ -76,19 +76,19 @@ append_raise(StringInfo out, int sqlstate, const char *message, const char *deta
 }
 
 static char *
-statement_line(const Statement *statement, const ChangeRow *change)
+statement_line(const DmlStatement *statement, const ChangeRow *change)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	if (statement->kind == STATEMENT_INSERT)
+	if (statement->kind == DML_INSERT)
 	{
-		statement_write(&sql, statement, NULL);
+		dml_deparse(&sql, statement, NULL);
 		return sql.data;
 	}
 
 	append_constant(&sql, "DECLARE n bigint; BEGIN\n  ");
-	statement_write(&sql, statement, NULL);
+	dml_deparse(&sql, statement, NULL);
 	append_constant(&sql, "\n  GET DIAGNOSTICS n = ROW_COUNT; IF n <> 1");
 	append_raise(&sql, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 				 psprintf(UNDO_CONFLICT_MESSAGE, statement->table->sql_name),
@@ -125,22 +125,22 @@ add_opening(Script *script)
 {
 	int			settings_level = push_reading_settings();
 
-	script->guard = undo_guard_create(undo_tables(script->undo));
+	script->triggers = undo_triggers_create(undo_tables(script->undo));
 	AtEOXact_GUC(true, settings_level);
 
 	add_line(script, "BEGIN;");
 
 	/* The checks must see what others have committed meanwhile. */
-	if (script->guard->constraints != NIL)
+	if (script->triggers->constraints != NIL)
 		add_line(script, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;");
 
 	/* The script reaches the caller in this encoding. */
 	add_setting(script, "client_encoding", pg_get_client_encoding_name());
 	for (const FixedSetting *setting = reading_settings; setting->name; setting++)
 		add_setting(script, setting->name, setting->value);
-	if (script->guard->replica_table != NULL)
+	if (script->triggers->replica_table != NULL)
 		add_setting(script, "session_replication_role", "replica");
-	script->lines = list_concat(script->lines, script->guard->before);
+	script->lines = list_concat(script->lines, script->triggers->before);
 }
 
 static void
@@ -149,11 +149,11 @@ add_closing(Script *script)
 	int			settings_level = push_reading_settings();
 	ListCell   *cell;
 
-	foreach(cell, undo_guard_checks(script->guard))
+	foreach(cell, undo_triggers_checks(script->triggers))
 		add_check(script, lfirst(cell));
 	AtEOXact_GUC(true, settings_level);
 
-	script->lines = list_concat(script->lines, script->guard->after);
+	script->lines = list_concat(script->lines, script->triggers->after);
 	add_line(script, "COMMIT;");
 }
 
@@ -176,7 +176,7 @@ next_line(Script *script, ExprContext *context)
 	if (script->lines == NIL && script->undo != NULL)
 	{
 		const ChangeRow *change;
-		const Statement *statement = undo_next(script->undo, &change);
+		const DmlStatement *statement = undo_next(script->undo, &change);
 
 		if (statement != NULL)
 			return statement_line(statement, change);

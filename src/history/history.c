@@ -75,7 +75,7 @@ history_set_enabled(bool enabled)
 	store_insert(relation, &value, &null);
 	relation_close(relation, NoLock);
 	store_clear(MARKS_RELATION);
-	store_clear(CARRIED_RELATION);
+	store_clear(PUBLISHED_RELATION);
 	(void) keeper_drop();
 }
 
@@ -83,7 +83,7 @@ history_set_enabled(bool enabled)
 const char *
 history_config_problem(void)
 {
-	if (!shared_is_available())
+	if (!shmem_is_available())
 		return "The library is not preloaded. Add pg_slotctl to shared_preload_libraries and restart.";
 	if (wal_level < WAL_LEVEL_LOGICAL)
 		return "wal_level is not logical. Set wal_level = logical and restart.";

@@ -36,9 +36,9 @@ keeper_name(Oid database)
 
 /* A copy of the database's keeper, usable or not; NULL if there is none. */
 ReplicationSlot *
-keeper_copy(Oid database)
+keeper_read(Oid database)
 {
-	ReplicationSlot *slot = slot_copy(keeper_name(database));
+	ReplicationSlot *slot = slot_read(keeper_name(database));
 
 	return slot != NULL && slot_is_keeper(slot) ? slot : NULL;
 }
@@ -102,7 +102,7 @@ unlock_database(Oid database)
 bool
 keeper_acquire(void)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 
 	if (keeper == NULL)
 		return false;
@@ -127,7 +127,7 @@ keeper_create(XLogRecPtr restart_lsn)
 				errmsg("no replication slot is free for the keeper"),
 				errhint("Drop a slot, or raise max_replication_slots and restart."));
 	slot_create_ephemeral(keeper_name(MyDatabaseId), OWN_PLUGIN);
-	refusal = pin_wal(restart_lsn);
+	refusal = slot_reserve_wal(restart_lsn);
 	if (refusal != NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -140,20 +140,20 @@ keeper_create(XLogRecPtr restart_lsn)
  * them as they are.  An xmin older than the present one must have been proven.
  */
 void
-keeper_move(XLogRecPtr floor_lsn, XLogRecPtr redo, TransactionId xmin)
+keeper_move(XLogRecPtr horizon_lsn, XLogRecPtr redo, TransactionId xmin)
 {
 	ReplicationSlot *keeper = MyReplicationSlot;
-	XLogRecPtr	restart_lsn = redo >= keeper_oldest_allowed() ? Min(redo, floor_lsn) : floor_lsn;
+	XLogRecPtr	restart_lsn = redo >= keeper_oldest_allowed() ? Min(redo, horizon_lsn) : horizon_lsn;
 
 	restart_lsn = Max(restart_lsn, keeper->data.restart_lsn);
-	floor_lsn = Max(floor_lsn, keeper->data.confirmed_flush);
-	if (keeper->data.restart_lsn == restart_lsn && keeper->data.confirmed_flush == floor_lsn &&
+	horizon_lsn = Max(horizon_lsn, keeper->data.confirmed_flush);
+	if (keeper->data.restart_lsn == restart_lsn && keeper->data.confirmed_flush == horizon_lsn &&
 		keeper->data.catalog_xmin == xmin && keeper->effective_catalog_xmin == xmin)
 		return;
 
 	SpinLockAcquire(&keeper->mutex);
 	keeper->data.restart_lsn = restart_lsn;
-	keeper->data.confirmed_flush = floor_lsn;
+	keeper->data.confirmed_flush = horizon_lsn;
 	keeper->data.catalog_xmin = xmin;
 	keeper->data.persistency = RS_PERSISTENT;
 	SpinLockRelease(&keeper->mutex);
@@ -167,7 +167,7 @@ keeper_move(XLogRecPtr floor_lsn, XLogRecPtr redo, TransactionId xmin)
 void
 keeper_shed(Oid database)
 {
-	const ReplicationSlot *keeper = keeper_copy(database);
+	const ReplicationSlot *keeper = keeper_read(database);
 	XLogRecPtr	lsn;
 
 	if (keeper == NULL || !slot_is_usable(keeper) || keeper->active_pid != 0 ||
@@ -187,7 +187,7 @@ keeper_shed(Oid database)
 bool
 keeper_drop(void)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 
 	if (keeper != NULL)
 		ReplicationSlotDrop(NameStr(keeper->data.name), false);

@@ -9,7 +9,7 @@
 
 #include "history/marks.h"
 
-extern ReplicationSlot *keeper_copy(Oid database);
+extern ReplicationSlot *keeper_read(Oid database);
 extern uint64 keeper_limit(void);
 extern XLogRecPtr keeper_oldest_allowed(void);
 
@@ -17,7 +17,7 @@ extern bool keeper_lock_database(Oid database);
 
 extern bool keeper_acquire(void);
 extern void keeper_create(XLogRecPtr restart_lsn);
-extern void keeper_move(XLogRecPtr floor_lsn, XLogRecPtr redo, TransactionId xmin);
+extern void keeper_move(XLogRecPtr horizon_lsn, XLogRecPtr redo, TransactionId xmin);
 extern void keeper_shed(Oid database);
 extern bool keeper_drop(void);
 

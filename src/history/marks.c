@@ -32,7 +32,7 @@
 #include "wal/wal_reader.h"
 
 /* So that lowering time_map_retention does not make one round very long. */
-#define MAX_EXPIRED_PER_ROUND 10000
+#define MAX_EXPIRED_PER_CYCLE 10000
 
 typedef enum MarkColumn
 {
@@ -41,8 +41,8 @@ typedef enum MarkColumn
 	MARK_XMIN,
 	MARK_XMAX,
 	MARK_REDO,
-	MARK_FLOOR_LSN,
-	MARK_FLOOR_XMIN,
+	MARK_HORIZON_LSN,
+	MARK_HORIZON_XMIN,
 	MARK_TIMELINE,
 	MARK_SYSTEM,
 	MARK_DATABASE,
@@ -128,8 +128,8 @@ next_row(MarkScan *scan, Mark *mark, bool *foreign)
 	mark->xmin = XidFromFullTransactionId(DatumGetFullTransactionId(values[MARK_XMIN]));
 	mark->xmax = XidFromFullTransactionId(DatumGetFullTransactionId(values[MARK_XMAX]));
 	mark->redo = DatumGetLSN(values[MARK_REDO]);
-	mark->floor_lsn = DatumGetLSN(values[MARK_FLOOR_LSN]);
-	mark->floor_xmin = XidFromFullTransactionId(DatumGetFullTransactionId(values[MARK_FLOOR_XMIN]));
+	mark->horizon_lsn = DatumGetLSN(values[MARK_HORIZON_LSN]);
+	mark->horizon_xmin = XidFromFullTransactionId(DatumGetFullTransactionId(values[MARK_HORIZON_XMIN]));
 	*foreign = (uint64) DatumGetInt64(values[MARK_SYSTEM]) != GetSystemIdentifier() ||
 		DatumGetObjectId(values[MARK_DATABASE]) != MyDatabaseId ||
 		DatumGetInt64(values[MARK_TIMELINE]) != timeline_at(mark->lsn);
@@ -239,8 +239,8 @@ mark_insert(const Mark *mark)
 	values[MARK_XMIN] = with_epoch(mark->xmin);
 	values[MARK_XMAX] = with_epoch(mark->xmax);
 	values[MARK_REDO] = LSNGetDatum(mark->redo);
-	values[MARK_FLOOR_LSN] = LSNGetDatum(mark->floor_lsn);
-	values[MARK_FLOOR_XMIN] = with_epoch(mark->floor_xmin);
+	values[MARK_HORIZON_LSN] = LSNGetDatum(mark->horizon_lsn);
+	values[MARK_HORIZON_XMIN] = with_epoch(mark->horizon_xmin);
 	values[MARK_TIMELINE] = Int64GetDatum(timeline_current());
 	values[MARK_SYSTEM] = Int64GetDatum((int64) GetSystemIdentifier());
 	values[MARK_DATABASE] = ObjectIdGetDatum(MyDatabaseId);
@@ -249,11 +249,11 @@ mark_insert(const Mark *mark)
 }
 
 /*
- * Deletes the marks before new_floor that have outlived the time map, and of
- * those from old_floor on all but the first of each minute.
+ * Deletes the marks before new_horizon that have outlived the time map, and of
+ * those from old_horizon on all but the first of each minute.
  */
 void
-marks_trim(XLogRecPtr old_floor, XLogRecPtr new_floor)
+marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
 {
 	TimestampTz expiry = GetCurrentTimestamp() -
 	((int64) slotctl_history_retention + slotctl_time_map_retention) * USECS_PER_SEC;
@@ -262,18 +262,18 @@ marks_trim(XLogRecPtr old_floor, XLogRecPtr new_floor)
 	Mark		kept = {0};
 	Mark		mark;
 
-	for (int count = 0; count < MAX_EXPIRED_PER_ROUND; count++)
+	for (int count = 0; count < MAX_EXPIRED_PER_CYCLE; count++)
 	{
-		if (!marks_next(scan, &mark) || mark.lsn >= new_floor || mark.time >= expiry)
+		if (!marks_next(scan, &mark) || mark.lsn >= new_horizon || mark.time >= expiry)
 			break;
 		store_delete(relation, &scan->tid);
 	}
 	marks_end(scan);
 	CommandCounterIncrement();
 
-	(void) marks_first(marks_from_lsn(old_floor - 1, BackwardScanDirection), &kept);
-	scan = marks_from_lsn(old_floor, ForwardScanDirection);
-	while (marks_next(scan, &mark) && mark.lsn < new_floor)
+	(void) marks_first(marks_from_lsn(old_horizon - 1, BackwardScanDirection), &kept);
+	scan = marks_from_lsn(old_horizon, ForwardScanDirection);
+	while (marks_next(scan, &mark) && mark.lsn < new_horizon)
 	{
 		if (mark.time / USECS_PER_MINUTE == kept.time / USECS_PER_MINUTE)
 			store_delete(relation, &scan->tid);
@@ -306,11 +306,11 @@ marks_delete_foreign(void)
  * from them.  The server's snapshot builder takes the same three steps.
  */
 bool
-chain_extend(MarkChain *chain, const Mark *mark)
+mark_chain_extend(MarkChain *chain, const Mark *mark)
 {
 	if (chain->length > 0 && !mark_precedes(&chain->last, mark))
 		return false;
 	chain->last = *mark;
 	chain->length++;
-	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
+	return chain->length == MARK_CHAIN_LENGTH || mark_is_quiet(mark);
 }

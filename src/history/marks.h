@@ -20,11 +20,11 @@ typedef struct Mark
 	/* The rest is unset for a record that the server logged by itself. */
 	TimestampTz time;			/* later than every commit before lsn */
 	XLogRecPtr	redo;			/* where the latest checkpoint began */
-	XLogRecPtr	floor_lsn;		/* the oldest mark that the window needs */
-	TransactionId floor_xmin;	/* the keeper holds catalog rows from here */
+	XLogRecPtr	horizon_lsn;	/* the oldest mark that the window needs */
+	TransactionId horizon_xmin; /* the keeper holds catalog rows from here */
 } Mark;
 
-#define CHAIN_LENGTH 3
+#define MARK_CHAIN_LENGTH 3
 
 /* Looks, mark by mark, for the first position that the marks can serve. */
 typedef struct MarkChain
@@ -49,7 +49,7 @@ mark_precedes(const Mark *earlier, const Mark *later)
 		TransactionIdPrecedesOrEquals(earlier->xmax, later->xmin);
 }
 
-extern bool chain_extend(MarkChain *chain, const Mark *mark);
+extern bool mark_chain_extend(MarkChain *chain, const Mark *mark);
 
 extern MarkScan *marks_from_lsn(XLogRecPtr lsn, ScanDirection direction);
 extern MarkScan *marks_from_time(TimestampTz time, ScanDirection direction);
@@ -60,7 +60,7 @@ extern bool marks_newest(Mark *mark);
 
 extern void mark_log(Mark *mark);
 extern void mark_insert(const Mark *mark);
-extern void marks_trim(XLogRecPtr old_floor, XLogRecPtr new_floor);
+extern void marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon);
 extern void marks_delete_foreign(void);
 
 #endif							/* SLOTCTL_MARKS_H */

@@ -13,7 +13,7 @@
 #define EXTENSION_NAME "pg_slotctl"
 
 #define MARKS_RELATION "txn_lsn_time"
-#define CARRIED_RELATION "carried_slots"
+#define PUBLISHED_RELATION "carried_slots"
 #define DISABLED_RELATION "history_disabled"
 
 extern Oid	store_find(const char *name);

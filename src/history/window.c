@@ -32,7 +32,7 @@ window_first_mark(XLogRecPtr lsn, TransactionId xmin, Mark *mark)
 Window
 window_read(void)
 {
-	const ReplicationSlot *keeper = keeper_copy(MyDatabaseId);
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 	Window		window = {0};
 	MarkChain	chain = {0};
 	bool		complete = false;
@@ -48,14 +48,14 @@ window_read(void)
 	/* On a standby it is the primary's keeper that holds the catalog rows. */
 	xmin = keeper->data.catalog_xmin;
 	if (RecoveryInProgress() && marks_newest(&mark))
-		xmin = mark.floor_xmin;
+		xmin = mark.horizon_xmin;
 	if (!TransactionIdIsValid(xmin) ||
-		!window_first_mark(keeper->data.confirmed_flush, xmin, &window.floor))
+		!window_first_mark(keeper->data.confirmed_flush, xmin, &window.horizon))
 		return window;
 
-	scan = marks_from_lsn(window.floor.lsn, ForwardScanDirection);
+	scan = marks_from_lsn(window.horizon.lsn, ForwardScanDirection);
 	while (!complete && marks_next(scan, &mark))
-		complete = chain_extend(&chain, &mark);
+		complete = mark_chain_extend(&chain, &mark);
 	marks_end(scan);
 
 	if (complete)

@@ -11,7 +11,7 @@ typedef struct Window
 {
 	bool		kept;			/* is there a usable keeper? */
 	XLogRecPtr	held_lsn;		/* where its WAL starts */
-	Mark		floor;			/* the oldest mark it holds; lsn invalid if
+	Mark		horizon;		/* the oldest mark it holds; lsn invalid if
 								 * none */
 	Mark		oldest;			/* the oldest position; lsn invalid if none
 								 * yet */

@@ -16,7 +16,7 @@
 #include "base/pause.h"
 #include "history/worker_requests.h"
 
-#define ROUND_TIMEOUT_MS 30000
+#define CYCLE_TIMEOUT_MS 30000
 #define POLL_MS 100
 
 typedef struct DatabaseEntry
@@ -27,7 +27,7 @@ typedef struct DatabaseEntry
 	uint64		served;			/* and answered */
 	bool		mark;			/* does a request not yet taken want one? */
 	XLogRecPtr	mark_lsn;		/* of the latest round that wrote one */
-	RoundResult result;
+	CycleResult result;
 } DatabaseEntry;
 
 typedef struct Requests
@@ -35,7 +35,7 @@ typedef struct Requests
 	ConditionVariable changed;
 	Latch	   *launcher;
 	uint64		last_ticket;
-	RoundResult seats[MAX_ROUNDS];	/* each written by one worker, with no
+	CycleResult seats[MAX_CYCLES];	/* each written by one worker, with no
 									 * lock */
 	DatabaseEntry databases[FLEXIBLE_ARRAY_MEMBER];
 } Requests;
@@ -46,7 +46,7 @@ static LWLock *lock;
 static Size
 area_size(void)
 {
-	return offsetof(Requests, databases) + shared_entry_count() * sizeof(DatabaseEntry);
+	return offsetof(Requests, databases) + shmem_entry_count() * sizeof(DatabaseEntry);
 }
 
 static void
@@ -58,11 +58,11 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 		ConditionVariableInit(&shared->changed);
 }
 
-const SharedArea requests_area = {"pg_slotctl requests", area_size, attach_area};
+const ShmemArea worker_requests_area = {"pg_slotctl requests", area_size, attach_area};
 
 /* If the library is preloaded, does this server get a launcher? */
 bool
-requests_can_be_served(void)
+worker_requests_can_be_served(void)
 {
 	return wal_level >= WAL_LEVEL_LOGICAL && max_replication_slots > 0 && !IsBinaryUpgrade;
 }
@@ -76,7 +76,7 @@ find_entry(Oid database, bool make)
 {
 	DatabaseEntry *spare = NULL;
 
-	for (int i = 0; i < shared_entry_count(); i++)
+	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		DatabaseEntry *entry = &shared->databases[i];
 
@@ -94,13 +94,13 @@ find_entry(Oid database, bool make)
 
 /* For the launcher, when it starts and when it exits. */
 void
-requests_set_launcher(bool running)
+worker_requests_set_launcher(bool running)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	shared->launcher = running ? MyLatch : NULL;
 
 	/* What the last launcher had taken on and not served is asked again. */
-	for (int i = 0; i < shared_entry_count(); i++)
+	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		shared->databases[i].mark |= shared->databases[i].taken > shared->databases[i].served;
 		shared->databases[i].taken = shared->databases[i].served;
@@ -109,13 +109,13 @@ requests_set_launcher(bool running)
 }
 
 bool
-requests_launcher_is_running(void)
+worker_requests_launcher_is_running(void)
 {
 	return shared != NULL && shared->launcher != NULL;
 }
 
 void
-requests_wake_launcher(void)
+worker_requests_wake_launcher(void)
 {
 	LWLockAcquire(lock, LW_SHARED);
 	if (shared->launcher != NULL)
@@ -125,20 +125,20 @@ requests_wake_launcher(void)
 
 /* For the launcher: a list of the RoundRequest that it has not seen yet. */
 List *
-requests_take(void)
+worker_requests_take(void)
 {
 	List	   *requests = NIL;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (int i = 0; i < shared_entry_count(); i++)
+	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		DatabaseEntry *entry = &shared->databases[i];
-		RoundRequest *request;
+		CycleRequest *request;
 
 		if (entry->taken == entry->requested)
 			continue;
-		request = palloc(sizeof(RoundRequest));
-		*request = (RoundRequest) {entry->database, entry->requested, entry->mark};
+		request = palloc(sizeof(CycleRequest));
+		*request = (CycleRequest) {entry->database, entry->requested, entry->mark};
 		requests = lappend(requests, request);
 		entry->taken = entry->requested;
 		entry->mark = false;
@@ -149,7 +149,7 @@ requests_take(void)
 
 /* For the launcher: a round that began after the ticket was taken has ended. */
 void
-requests_publish(Oid database, uint64 ticket, const RoundResult *result)
+worker_requests_publish(Oid database, uint64 ticket, const CycleResult *result)
 {
 	DatabaseEntry *entry;
 
@@ -168,7 +168,7 @@ requests_publish(Oid database, uint64 ticket, const RoundResult *result)
 
 /* For the launcher: the database has been dropped. */
 void
-requests_forget(Oid database)
+worker_requests_forget(Oid database)
 {
 	DatabaseEntry *entry;
 
@@ -180,8 +180,8 @@ requests_forget(Oid database)
 }
 
 /* Where a worker leaves its result, for the launcher to read once it has exited. */
-RoundResult *
-requests_seat(int seat)
+CycleResult *
+worker_requests_seat(int seat)
 {
 	return &shared->seats[seat];
 }
@@ -201,20 +201,20 @@ ask(bool mark)
 		entry->mark |= mark;
 	}
 	LWLockRelease(lock);
-	requests_wake_launcher();
+	worker_requests_wake_launcher();
 	return ticket;
 }
 
 /* Has the launcher look at this database soon.  Cannot fail. */
 void
-requests_ask_for_round(void)
+worker_requests_ask_for_cycle(void)
 {
 	if (shared != NULL)
 		(void) ask(false);
 }
 
 static bool
-read_result(Oid database, uint64 ticket, RoundResult *result)
+read_result(Oid database, uint64 ticket, CycleResult *result)
 {
 	const DatabaseEntry *entry;
 	bool		served;
@@ -232,11 +232,11 @@ read_result(Oid database, uint64 ticket, RoundResult *result)
 }
 
 /* Waits for a round in this database that begins after now. */
-RoundResult
-requests_run_round(bool mark)
+CycleResult
+worker_requests_run_cycle(bool mark)
 {
-	TimestampTz deadline = pause_deadline(ROUND_TIMEOUT_MS);
-	RoundResult result = {.problem = "The pg_slotctl launcher did not answer. It needs one of max_worker_processes for itself."};
+	TimestampTz deadline = pause_deadline(CYCLE_TIMEOUT_MS);
+	CycleResult result = {.problem = "The pg_slotctl launcher did not answer. It needs one of max_worker_processes for itself."};
 	uint64		ticket = ask(mark);
 
 	while (ticket != 0 && !read_result(MyDatabaseId, ticket, &result) && GetCurrentTimestamp() < deadline)
@@ -247,18 +247,18 @@ requests_run_round(bool mark)
 
 /* False if nothing is known about the database. */
 bool
-requests_last_round(Oid database, RoundResult *result)
+worker_requests_last_cycle(Oid database, CycleResult *result)
 {
 	return shared != NULL && read_result(database, 0, result);
 }
 
 /* Why the database's last round failed; NULL if it did not. */
 char *
-requests_last_problem(Oid database)
+worker_requests_last_problem(Oid database)
 {
-	RoundResult result;
+	CycleResult result;
 
-	if (!requests_last_round(database, &result) || result.problem[0] == '\0')
+	if (!worker_requests_last_cycle(database, &result) || result.problem[0] == '\0')
 		return NULL;
 	return pstrdup(result.problem);
 }

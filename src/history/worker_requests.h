@@ -11,10 +11,10 @@
 #include "base/shmem.h"
 
 /* How many databases have a round at the same time. */
-#define MAX_ROUNDS 2
+#define MAX_CYCLES 2
 
 /* What a round found in a database. */
-typedef struct RoundResult
+typedef struct CycleResult
 {
 	bool		succeeded;
 	bool		enabled;		/* does the database keep history? */
@@ -22,33 +22,34 @@ typedef struct RoundResult
 								 * done */
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
 	TransactionId awaited_xmin; /* as in Window */
-	TransactionId floor_xmin;	/* on a standby, as from proof_floor() */
+	TransactionId horizon_xmin; /* on a standby, as from
+								 * verify_standby_horizon() */
 	char		problem[PROBLEM_SIZE];	/* why it did not succeed; else empty */
-} RoundResult;
+} CycleResult;
 
 /* What has been asked of the launcher for one database. */
-typedef struct RoundRequest
+typedef struct CycleRequest
 {
 	Oid			database;
 	uint64		ticket;
 	bool		mark;
-} RoundRequest;
+} CycleRequest;
 
-extern const SharedArea requests_area;
+extern const ShmemArea worker_requests_area;
 
-extern bool requests_can_be_served(void);
-extern bool requests_launcher_is_running(void);
-extern void requests_wake_launcher(void);
+extern bool worker_requests_can_be_served(void);
+extern bool worker_requests_launcher_is_running(void);
+extern void worker_requests_wake_launcher(void);
 
-extern void requests_set_launcher(bool running);
-extern List *requests_take(void);
-extern void requests_publish(Oid database, uint64 ticket, const RoundResult *result);
-extern void requests_forget(Oid database);
-extern RoundResult *requests_seat(int seat);
+extern void worker_requests_set_launcher(bool running);
+extern List *worker_requests_take(void);
+extern void worker_requests_publish(Oid database, uint64 ticket, const CycleResult *result);
+extern void worker_requests_forget(Oid database);
+extern CycleResult *worker_requests_seat(int seat);
 
-extern void requests_ask_for_round(void);
-extern RoundResult requests_run_round(bool mark);
-extern bool requests_last_round(Oid database, RoundResult *result);
-extern char *requests_last_problem(Oid database);
+extern void worker_requests_ask_for_cycle(void);
+extern CycleResult worker_requests_run_cycle(bool mark);
+extern bool worker_requests_last_cycle(Oid database, CycleResult *result);
+extern char *worker_requests_last_problem(Oid database);
 
 #endif							/* SLOTCTL_WORKER_REQUESTS_H */

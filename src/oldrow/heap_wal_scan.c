@@ -53,20 +53,20 @@ typedef struct TableFile
 	Interest	interest;
 	XLogRecPtr	first_ignored;	/* starts of records that the log lacks */
 	XLogRecPtr	last_ignored;
-	HeapLog		log;
+	PageHistory log;
 } TableFile;
 
-struct Trail
+struct HeapWalScan
 {
 	MemoryContext context;
-	HeapLogSpace space;
+	PageHistorySpace space;
 	HTAB	   *files;
 	TableFile  *recent_file;	/* the one looked up last */
-	TrailForecast forecast;
+	HeapWalForecast forecast;
 	XLogRecPtr	swept_at;		/* or the start, before the first sweep */
 	uint64		caught_up;		/* bytes of WAL read again since then */
 
-	TrailStart	reach;
+	HeapWalScanStart point;
 	XLogRecPtr	start;
 	XLogRecPtr	last;			/* start of the last record taken, or invalid */
 	XLogReaderState *reader;	/* falls behind while the decoder's is shared */
@@ -80,43 +80,43 @@ struct Trail
 static void watch_decoder(XLogReaderState *record, void *arg);
 
 static void
-start_at(Trail *trail, XLogRecPtr start)
+start_at(HeapWalScan *scan, XLogRecPtr start)
 {
-	MemoryContext caller = MemoryContextSwitchTo(trail->context);
+	MemoryContext caller = MemoryContextSwitchTo(scan->context);
 
-	heap_log_open(&trail->space, range_restart_lsn(), (Size) logical_decoding_work_mem * 1024);
-	trail->reader = wal_open(start, range_end());
-	wal_skim(trail->reader, SKIM_INDEXES);
-	trail->start = start;
-	trail->swept_at = start;
-	trail->caught_up = 0;
-	trail->last = InvalidXLogRecPtr;
-	trail->images_told = InvalidXLogRecPtr;
-	trail->images_off = InvalidXLogRecPtr;
+	page_history_open(&scan->space, range_restart_lsn(), (Size) logical_decoding_work_mem * 1024);
+	scan->reader = wal_open(start, range_end());
+	wal_skim(scan->reader, SKIM_INDEXES);
+	scan->start = start;
+	scan->swept_at = start;
+	scan->caught_up = 0;
+	scan->last = InvalidXLogRecPtr;
+	scan->images_told = InvalidXLogRecPtr;
+	scan->images_off = InvalidXLogRecPtr;
 	MemoryContextSwitchTo(caller);
 }
 
 /* Make a trail for this worker's range.  It lasts as long as the process. */
-Trail *
-trail_begin(TrailForecast forecast)
+HeapWalScan *
+heap_wal_scan_begin(HeapWalForecast forecast)
 {
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl trail",
 												  ALLOCSET_DEFAULT_SIZES);
-	Trail	   *trail = MemoryContextAllocZero(context, sizeof(Trail));
+	HeapWalScan *scan = MemoryContextAllocZero(context, sizeof(HeapWalScan));
 
-	trail->context = context;
-	trail->files = hash_table_create("pg_slotctl table files", sizeof(Oid), sizeof(TableFile), context);
-	trail->forecast = forecast;
-	trail->reach = TRAIL_FROM_RANGE;
-	start_at(trail, range_restart_lsn());
-	range_watch(watch_decoder, trail);
-	return trail;
+	scan->context = context;
+	scan->files = hash_table_create("pg_slotctl table files", sizeof(Oid), sizeof(TableFile), context);
+	scan->forecast = forecast;
+	scan->point = SCAN_FROM_RANGE;
+	start_at(scan, range_restart_lsn());
+	range_watch(watch_decoder, scan);
+	return scan;
 }
 
-HeapLogSpace *
-trail_space(Trail *trail)
+PageHistorySpace *
+heap_wal_scan_space(HeapWalScan *scan)
 {
-	return &trail->space;
+	return &scan->space;
 }
 
 static void
@@ -125,24 +125,24 @@ forget(TableFile *file)
 	file->tablespace = InvalidOid;
 	file->first_ignored = InvalidXLogRecPtr;
 	file->last_ignored = InvalidXLogRecPtr;
-	memset(&file->log, 0, sizeof(HeapLog));
+	memset(&file->log, 0, sizeof(PageHistory));
 }
 
 static TableFile *
-file_numbered(Trail *trail, Oid number)
+file_numbered(HeapWalScan *scan, Oid number)
 {
 	bool		found;
 
-	if (trail->recent_file != NULL && trail->recent_file->number == number)
-		return trail->recent_file;
+	if (scan->recent_file != NULL && scan->recent_file->number == number)
+		return scan->recent_file;
 
-	trail->recent_file = hash_search(trail->files, &number, HASH_ENTER, &found);
+	scan->recent_file = hash_search(scan->files, &number, HASH_ENTER, &found);
 	if (!found)
 	{
-		forget(trail->recent_file);
-		trail->recent_file->interest = IGNORED;
+		forget(scan->recent_file);
+		scan->recent_file->interest = IGNORED;
 	}
-	return trail->recent_file;
+	return scan->recent_file;
 }
 
 /*
@@ -164,7 +164,7 @@ may_concern_heap(XLogReaderState *record)
  * Otherwise return the table, if there is one.
  */
 static TableFile *
-offer(Trail *trail, XLogReaderState *record, Interest interest)
+offer(HeapWalScan *scan, XLogReaderState *record, Interest interest)
 {
 	RelFileLocator locator;
 	TableFile  *file;
@@ -175,7 +175,7 @@ offer(Trail *trail, XLogReaderState *record, Interest interest)
 	if (locator_database(locator) != MyDatabaseId)
 		return NULL;
 
-	file = file_numbered(trail, locator_number(locator));
+	file = file_numbered(scan, locator_number(locator));
 	if (file->interest == IGNORED)
 		file->tablespace = locator_tablespace(locator);
 	if (file->interest != interest)
@@ -187,13 +187,13 @@ offer(Trail *trail, XLogReaderState *record, Interest interest)
 		forget(file);
 		file->tablespace = locator_tablespace(locator);
 	}
-	heap_log_apply(&trail->space, &file->log, record);
+	page_history_apply(&scan->space, &file->log, record);
 	return NULL;
 }
 
 /* Note what a record of the xlog resource manager says of full_page_writes. */
 static void
-note_image_setting(Trail *trail, XLogReaderState *record)
+note_image_setting(HeapWalScan *scan, XLogReaderState *record)
 {
 	Size		offset;
 
@@ -206,10 +206,10 @@ note_image_setting(Trail *trail, XLogReaderState *record)
 	if (XLogRecGetDataLen(record) <= offset)
 		return;
 
-	if (XLogRecPtrIsInvalid(trail->images_told))
-		trail->images_told = record->ReadRecPtr;
-	if (XLogRecPtrIsInvalid(trail->images_off) && !XLogRecGetData(record)[offset])
-		trail->images_off = record->ReadRecPtr;
+	if (XLogRecPtrIsInvalid(scan->images_told))
+		scan->images_told = record->ReadRecPtr;
+	if (XLogRecPtrIsInvalid(scan->images_off) && !XLogRecGetData(record)[offset])
+		scan->images_off = record->ReadRecPtr;
 }
 
 /*
@@ -217,49 +217,49 @@ note_image_setting(Trail *trail, XLogReaderState *record)
  * the WAL does not tell, today's setting stands in.
  */
 bool
-trail_images_were_off(const Trail *trail, XLogRecPtr lsn)
+heap_wal_scan_images_were_off(const HeapWalScan *scan, XLogRecPtr lsn)
 {
-	if (XLogRecPtrIsInvalid(trail->images_told) || trail->images_told > lsn)
+	if (XLogRecPtrIsInvalid(scan->images_told) || scan->images_told > lsn)
 		return !fullPageWrites;
-	return !XLogRecPtrIsInvalid(trail->images_off) && trail->images_off <= lsn;
+	return !XLogRecPtrIsInvalid(scan->images_off) && scan->images_off <= lsn;
 }
 
 static void
-take_record(Trail *trail, XLogReaderState *record)
+take_record(HeapWalScan *scan, XLogReaderState *record)
 {
-	TableFile  *ignored = offer(trail, record, FOLLOWED);
+	TableFile  *ignored = offer(scan, record, FOLLOWED);
 
-	trail->last = record->ReadRecPtr;
+	scan->last = record->ReadRecPtr;
 	if (ignored != NULL)
 	{
 		if (XLogRecPtrIsInvalid(ignored->first_ignored))
-			ignored->first_ignored = trail->last;
-		ignored->last_ignored = trail->last;
+			ignored->first_ignored = scan->last;
+		ignored->last_ignored = scan->last;
 	}
 	if (XLogRecGetRmid(record) == RM_XLOG_ID)
-		note_image_setting(trail, record);
+		note_image_setting(scan, record);
 }
 
 /* Take in one more record, or return false at the end of the range. */
 bool
-trail_step(Trail *trail)
+heap_wal_scan_step(HeapWalScan *scan)
 {
-	if (trail->reader->ReadRecPtr < trail->last)
+	if (scan->reader->ReadRecPtr < scan->last)
 	{
-		wal_seek(trail->reader, trail->last);
-		(void) wal_next(trail->reader);
+		wal_seek(scan->reader, scan->last);
+		(void) wal_next(scan->reader);
 	}
-	if (!wal_next(trail->reader))
+	if (!wal_next(scan->reader))
 		return false;
-	take_record(trail, trail->reader);
+	take_record(scan, scan->reader);
 	return true;
 }
 
 /* Take in the records up to and including the one at lsn. */
 void
-trail_advance(Trail *trail, XLogRecPtr lsn)
+heap_wal_scan_advance(HeapWalScan *scan, XLogRecPtr lsn)
 {
-	while (trail->last < lsn && trail_step(trail))
+	while (scan->last < lsn && heap_wal_scan_step(scan))
 		;
 }
 
@@ -267,29 +267,29 @@ trail_advance(Trail *trail, XLogRecPtr lsn)
 static void
 watch_decoder(XLogReaderState *record, void *arg)
 {
-	Trail	   *trail = arg;
-	bool		in_step = !XLogRecPtrIsInvalid(trail->watched) && trail->last >= trail->watched;
+	HeapWalScan *scan = arg;
+	bool		in_step = !XLogRecPtrIsInvalid(scan->watched) && scan->last >= scan->watched;
 
-	trail->watched = record->ReadRecPtr;
+	scan->watched = record->ReadRecPtr;
 
 	/* Between two of its records, the decoder passes over none that matter. */
 	if (!in_step)
-		trail_advance(trail, record->ReadRecPtr);
-	else if (trail->last < record->ReadRecPtr)
-		take_record(trail, record);
+		heap_wal_scan_advance(scan, record->ReadRecPtr);
+	else if (scan->last < record->ReadRecPtr)
+		take_record(scan, record);
 }
 
 /*
  * Offer the tables that are catching up the records that start in [from, to].
  */
 static void
-read_again(Trail *trail, XLogRecPtr from, XLogRecPtr to)
+read_again(HeapWalScan *scan, XLogRecPtr from, XLogRecPtr to)
 {
 	XLogReaderState *record = wal_open(from, to + 1);
 
 	wal_skim(record, SKIM_INDEXES);
 	while (wal_next(record))
-		(void) offer(trail, record, CATCHING_UP);
+		(void) offer(scan, record, CATCHING_UP);
 	wal_close(record);
 }
 
@@ -299,7 +299,7 @@ read_again(Trail *trail, XLogRecPtr from, XLogRecPtr to)
  * bytes read again past the limit.
  */
 static bool
-catch_up(Trail *trail, List *files, uint64 limit)
+catch_up(HeapWalScan *scan, List *files, uint64 limit)
 {
 	XLogRecPtr	from = PG_UINT64_MAX;
 	XLogRecPtr	to = InvalidXLogRecPtr;
@@ -316,13 +316,13 @@ catch_up(Trail *trail, List *files, uint64 limit)
 
 	if (from <= to)
 	{
-		if (trail->caught_up + (to - from) > limit)
+		if (scan->caught_up + (to - from) > limit)
 			return false;
 
-		trail->caught_up += to - from;
+		scan->caught_up += to - from;
 		foreach(cell, files)
 			((TableFile *) lfirst(cell))->interest = CATCHING_UP;
-		read_again(trail, from, to);
+		read_again(scan, from, to);
 	}
 	foreach(cell, files)
 		((TableFile *) lfirst(cell))->interest = FOLLOWED;
@@ -331,9 +331,9 @@ catch_up(Trail *trail, List *files, uint64 limit)
 
 /* Add a file, unless its number is invalid, to a list of those to catch up. */
 static List *
-add_if_ignored(Trail *trail, List *files, Oid number)
+add_if_ignored(HeapWalScan *scan, List *files, Oid number)
 {
-	TableFile  *file = OidIsValid(number) ? file_numbered(trail, number) : NULL;
+	TableFile  *file = OidIsValid(number) ? file_numbered(scan, number) : NULL;
 
 	return file != NULL && file->interest == IGNORED ? lappend(files, file) : files;
 }
@@ -343,29 +343,29 @@ add_if_ignored(Trail *trail, List *files, Oid number)
  * may be asked about.
  */
 static void
-sweep(Trail *trail, List *files)
+sweep(HeapWalScan *scan, List *files)
 {
 	List	   *numbers = NIL;
-	HASH_SEQ_STATUS scan;
+	HASH_SEQ_STATUS status;
 	TableFile  *file;
 	ListCell   *cell;
 
-	hash_seq_init(&scan, trail->files);
-	while ((file = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&status, scan->files);
+	while ((file = hash_seq_search(&status)) != NULL)
 	{
 		Oid			companion;
 
 		CHECK_FOR_INTERRUPTS();
 		if (file->interest == IGNORED && OidIsValid(file->tablespace) &&
-			trail->forecast(file->tablespace, file->number, &companion))
+			scan->forecast(file->tablespace, file->number, &companion))
 			numbers = lappend_oid(lappend_oid(numbers, file->number), companion);
 	}
 	foreach(cell, numbers)
-		files = add_if_ignored(trail, files, lfirst_oid(cell));
+		files = add_if_ignored(scan, files, lfirst_oid(cell));
 
-	(void) catch_up(trail, files, PG_UINT64_MAX);
-	trail->swept_at = trail->last;
-	trail->caught_up = 0;
+	(void) catch_up(scan, files, PG_UINT64_MAX);
+	scan->swept_at = scan->last;
+	scan->caught_up = 0;
 }
 
 /*
@@ -373,36 +373,36 @@ sweep(Trail *trail, List *files)
  * at one address.  The companion, unless invalid, is a file that will probably
  * be asked for next and can share the cost of catching up.
  */
-HeapLog *
-trail_follow(Trail *trail, Oid file_number, Oid companion)
+PageHistory *
+heap_wal_scan_follow(HeapWalScan *scan, Oid file_number, Oid companion)
 {
-	TableFile  *file = file_numbered(trail, file_number);
+	TableFile  *file = file_numbered(scan, file_number);
 
 	if (file->interest == IGNORED)
 	{
-		List	   *files = add_if_ignored(trail, list_make1(file), companion);
-		uint64		progress = Max(trail->last, trail->swept_at) - trail->swept_at;
+		List	   *files = add_if_ignored(scan, list_make1(file), companion);
+		uint64		progress = Max(scan->last, scan->swept_at) - scan->swept_at;
 
-		if (!catch_up(trail, files, ALLOWED_REREADS * progress +
-					  ALLOWED_BYTES_PER_FILE * hash_get_num_entries(trail->files)))
-			sweep(trail, files);
+		if (!catch_up(scan, files, ALLOWED_REREADS * progress +
+					  ALLOWED_BYTES_PER_FILE * hash_get_num_entries(scan->files)))
+			sweep(scan, files);
 	}
 	return &file->log;
 }
 
 /* Empty every log and go back to an earlier start. */
 static void
-start_over(Trail *trail, XLogRecPtr start)
+start_over(HeapWalScan *scan, XLogRecPtr start)
 {
-	HASH_SEQ_STATUS scan;
+	HASH_SEQ_STATUS status;
 	TableFile  *file;
 
-	hash_seq_init(&scan, trail->files);
-	while ((file = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&status, scan->files);
+	while ((file = hash_seq_search(&status)) != NULL)
 		forget(file);
-	wal_close(trail->reader);
-	heap_log_close(&trail->space);
-	start_at(trail, start);
+	wal_close(scan->reader);
+	page_history_close(&scan->space);
+	start_at(scan, start);
 }
 
 /*
@@ -430,19 +430,19 @@ checkpoint_before_range(void)
  * checkpoint.
  */
 bool
-trail_begin_earlier(Trail *trail, TrailStart limit)
+heap_wal_scan_begin_earlier(HeapWalScan *scan, HeapWalScanStart limit)
 {
-	while (trail->reach < limit)
+	while (scan->point < limit)
 	{
 		XLogRecPtr	start;
 
-		trail->reach++;
-		start = trail->reach == TRAIL_FROM_CHECKPOINT ? checkpoint_before_range() : wal_oldest();
-		if (start < trail->start)
+		scan->point++;
+		start = scan->point == SCAN_FROM_CHECKPOINT ? checkpoint_before_range() : wal_oldest();
+		if (start < scan->start)
 			start = range_hold_wal(start);
-		if (start < trail->start)
+		if (start < scan->start)
 		{
-			start_over(trail, start);
+			start_over(scan, start);
 			return true;
 		}
 	}

@@ -9,29 +9,29 @@
 #include "oldrow/page_history.h"
 
 /* Where the trail may begin, nearest first. */
-typedef enum TrailStart
+typedef enum HeapWalScanStart
 {
-	TRAIL_FROM_RANGE,			/* before the range's transactions */
-	TRAIL_FROM_CHECKPOINT,		/* at the checkpoint before that */
-	TRAIL_FROM_OLDEST			/* at the oldest WAL there is */
-} TrailStart;
+	SCAN_FROM_RANGE,			/* before the range's transactions */
+	SCAN_FROM_CHECKPOINT,		/* at the checkpoint before that */
+	SCAN_FROM_OLDEST			/* at the oldest WAL there is */
+} HeapWalScanStart;
 
 /*
  * Tells whether a file may yet be asked for, and if so sets its companion as
- * for trail_follow().  A wrong answer costs only time or space.
+ * for heap_wal_scan_follow().  A wrong answer costs only time or space.
  */
-typedef bool (*TrailForecast) (Oid tablespace, Oid file_number, Oid *companion);
+typedef bool (*HeapWalForecast) (Oid tablespace, Oid file_number, Oid *companion);
 
-typedef struct Trail Trail;
+typedef struct HeapWalScan HeapWalScan;
 
-extern Trail *trail_begin(TrailForecast forecast);
-extern HeapLogSpace *trail_space(Trail *trail);
-extern HeapLog *trail_follow(Trail *trail, Oid file_number, Oid companion);
+extern HeapWalScan *heap_wal_scan_begin(HeapWalForecast forecast);
+extern PageHistorySpace *heap_wal_scan_space(HeapWalScan *scan);
+extern PageHistory *heap_wal_scan_follow(HeapWalScan *scan, Oid file_number, Oid companion);
 
-extern bool trail_step(Trail *trail);
-extern void trail_advance(Trail *trail, XLogRecPtr lsn);
-extern bool trail_begin_earlier(Trail *trail, TrailStart limit);
+extern bool heap_wal_scan_step(HeapWalScan *scan);
+extern void heap_wal_scan_advance(HeapWalScan *scan, XLogRecPtr lsn);
+extern bool heap_wal_scan_begin_earlier(HeapWalScan *scan, HeapWalScanStart limit);
 
-extern bool trail_images_were_off(const Trail *trail, XLogRecPtr lsn);
+extern bool heap_wal_scan_images_were_off(const HeapWalScan *scan, XLogRecPtr lsn);
 
 #endif							/* SLOTCTL_HEAP_WAL_SCAN_H */

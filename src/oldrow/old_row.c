@@ -23,9 +23,9 @@
 #include "oldrow/old_toast.h"
 
 /* Begun by the first call in this worker. */
-static Trail *trail = NULL;
+static HeapWalScan *scan = NULL;
 
-static TrailForecast forecast = NULL;
+static HeapWalForecast forecast = NULL;
 
 /*
  * Say, before the first old_row_fetch(), which tables it may be called for, so
@@ -33,7 +33,7 @@ static TrailForecast forecast = NULL;
  * is its TOAST table.
  */
 void
-old_row_expect(TrailForecast expected)
+old_row_expect(HeapWalForecast expected)
 {
 	forecast = expected;
 }
@@ -139,7 +139,7 @@ give_up(OldRow *row, int i, const char *why)
 static const char *
 why_no_image(XLogRecPtr lsn)
 {
-	if (trail_images_were_off(trail, lsn))
+	if (heap_wal_scan_images_were_off(scan, lsn))
 		return "full_page_writes was off, so the WAL has no image of the page";
 	return "the WAL from the checkpoint before the change is no longer held";
 }
@@ -173,7 +173,7 @@ find_left_alone(Relation relation, XLogRecPtr change_lsn, const OldRow *row)
 	Datum	   *values;
 	bool	   *isnull;
 
-	if (!heap_log_successor(trail_space(trail), change_lsn, &successor))
+	if (!page_history_successor(heap_wal_scan_space(scan), change_lsn, &successor))
 		return left_alone;
 
 	values = palloc(desc->natts * sizeof(Datum));
@@ -194,7 +194,7 @@ static void
 fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 {
 	TupleDesc	desc = RelationGetDescr(relation);
-	HeapLog    *log = NULL;
+	PageHistory *log = NULL;
 	const bool *left_alone = NULL;
 
 	for (int i = 0; i < desc->natts; i++)
@@ -205,11 +205,11 @@ fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 			continue;
 		if (log == NULL)
 		{
-			log = trail_follow(trail, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
+			log = heap_wal_scan_follow(scan, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
 			left_alone = find_left_alone(relation, change_lsn, row);
 		}
 
-		value = old_toast_fetch(trail, log, value, change_lsn, left_alone[i]);
+		value = old_toast_fetch(scan, log, value, change_lsn, left_alone[i]);
 		if (value != NULL)
 			row->values[i] = PointerGetDatum(value);
 		else if (!left_alone[i])
@@ -226,17 +226,17 @@ fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 static bool
 fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple)
 {
-	if (trail == NULL)
-		trail = trail_begin(forecast);
+	if (scan == NULL)
+		scan = heap_wal_scan_begin(forecast);
 
-	(void) trail_follow(trail, file_number(RelationGetRelid(relation)),
-						file_number(relation->rd_rel->reltoastrelid));
+	(void) heap_wal_scan_follow(scan, file_number(RelationGetRelid(relation)),
+								file_number(relation->rd_rel->reltoastrelid));
 	do
 	{
-		trail_advance(trail, change_lsn);
-		if (heap_log_replaced(trail_space(trail), change_lsn, tuple))
+		heap_wal_scan_advance(scan, change_lsn);
+		if (page_history_replaced(heap_wal_scan_space(scan), change_lsn, tuple))
 			return true;
-	} while (trail_begin_earlier(trail, TRAIL_FROM_OLDEST));
+	} while (heap_wal_scan_begin_earlier(scan, SCAN_FROM_OLDEST));
 
 	return false;
 }

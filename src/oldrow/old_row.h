@@ -22,7 +22,7 @@ typedef struct OldRow
 	const char *why_unknown;	/* the cause, or NULL if all are known */
 } OldRow;
 
-extern void old_row_expect(TrailForecast expected);
+extern void old_row_expect(HeapWalForecast expected);
 extern void old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row);
 
 #endif							/* SLOTCTL_OLD_ROW_H */

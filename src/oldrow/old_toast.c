@@ -58,17 +58,17 @@ is_chunk(const HeapTupleData *tuple)
  * no tuple there.
  */
 static bool
-read_chunk(HeapLogSpace *space, TupleRef ref, Chunk *chunk)
+read_chunk(PageHistorySpace *space, TupleRef ref, Chunk *chunk)
 {
 	const char *start;
 
-	if (!heap_copy_read(space->contents, ref, &chunk->tuple))
+	if (!page_copy_read(space->contents, ref, &chunk->tuple))
 		return false;
 	if (!is_chunk(&chunk->tuple))
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("TOAST chunk in WAL at %X/%X is damaged",
-					   LSN_FORMAT_ARGS(heap_copy_lsn(space->contents, tuple_ref_copy(ref)))));
+					   LSN_FORMAT_ARGS(page_copy_lsn(space->contents, tuple_ref_copy(ref)))));
 
 	start = (const char *) chunk->tuple.t_data;
 	memcpy(&chunk->value_id, start + KEY_OFFSET, sizeof(Oid));
@@ -79,7 +79,7 @@ read_chunk(HeapLogSpace *space, TupleRef ref, Chunk *chunk)
 }
 
 static bool
-has_same_contents(HeapLogSpace *space, TupleRef ref, const Chunk *chunk)
+has_same_contents(PageHistorySpace *space, TupleRef ref, const Chunk *chunk)
 {
 	Chunk		other;
 	bool		same;
@@ -92,16 +92,16 @@ has_same_contents(HeapLogSpace *space, TupleRef ref, const Chunk *chunk)
 }
 
 static void
-index_chunk(HeapLogSpace *space, HeapLog *log, TupleRef ref, const Chunk *chunk)
+index_chunk(PageHistorySpace *space, PageHistory *log, TupleRef ref, const Chunk *chunk)
 {
-	SparseArray value = sparse_array_get(space->indexes, log->chunks, chunk->value_id);
-	TupleRef	earlier = sparse_array_get(space->indexes, value, (uint32) chunk->sequence);
+	SparseArray value = spill_radix_get(space->indexes, log->chunks, chunk->value_id);
+	TupleRef	earlier = spill_radix_get(space->indexes, value, (uint32) chunk->sequence);
 
 	if (earlier != 0 && has_same_contents(space, earlier, chunk))
 		return;
-	sparse_array_set(space->indexes, &value, (uint32) chunk->sequence,
-					 earlier == 0 ? ref : AMBIGUOUS);
-	sparse_array_set(space->indexes, &log->chunks, chunk->value_id, value);
+	spill_radix_set(space->indexes, &value, (uint32) chunk->sequence,
+					earlier == 0 ? ref : AMBIGUOUS);
+	spill_radix_set(space->indexes, &log->chunks, chunk->value_id, value);
 }
 
 /*
@@ -109,12 +109,12 @@ index_chunk(HeapLogSpace *space, HeapLog *log, TupleRef ref, const Chunk *chunk)
  * that as it goes: the WAL does not say which files are TOAST tables.
  */
 static void
-index_new_copies(HeapLogSpace *space, HeapLog *log)
+index_new_copies(PageHistorySpace *space, PageHistory *log)
 {
 	for (; log->ncopies_indexed < log->ncopies; log->ncopies_indexed++)
 	{
-		HeapCopy	copy = sparse_array_get(space->contents, log->copies, log->ncopies_indexed);
-		int			count = heap_copy_count(space->contents, copy);
+		PageCopy	copy = spill_radix_get(space->contents, log->copies, log->ncopies_indexed);
+		int			count = page_copy_count(space->contents, copy);
 
 		CHECK_FOR_INTERRUPTS();
 		for (int offset = FirstOffsetNumber; offset <= count; offset++)
@@ -130,11 +130,11 @@ index_new_copies(HeapLogSpace *space, HeapLog *log)
 }
 
 static TupleRef
-look_up(HeapLogSpace *space, HeapLog *log, Oid value_id, int32 sequence)
+look_up(PageHistorySpace *space, PageHistory *log, Oid value_id, int32 sequence)
 {
 	index_new_copies(space, log);
-	return sparse_array_get(space->indexes,
-							sparse_array_get(space->indexes, log->chunks, value_id), sequence);
+	return spill_radix_get(space->indexes,
+						   spill_radix_get(space->indexes, log->chunks, value_id), sequence);
 }
 
 /*
@@ -142,14 +142,14 @@ look_up(HeapLogSpace *space, HeapLog *log, Oid value_id, int32 sequence)
  * false if the range ends first.
  */
 static bool
-look_ahead(Trail *trail, const HeapLog *log)
+look_ahead(HeapWalScan *scan, const PageHistory *log)
 {
 	uint64		ncopies = log->ncopies;
 	bool		incomplete = log->incomplete;
 
 	while (log->ncopies == ncopies && log->incomplete == incomplete)
 	{
-		if (!trail_step(trail))
+		if (!heap_wal_scan_step(scan))
 			return false;
 	}
 	return true;
@@ -157,10 +157,10 @@ look_ahead(Trail *trail, const HeapLog *log)
 
 /* Find and read a chunk of a row that was replaced at change_lsn. */
 static bool
-find_chunk(Trail *trail, HeapLog *log, Oid value_id, int32 sequence,
+find_chunk(HeapWalScan *scan, PageHistory *log, Oid value_id, int32 sequence,
 		   XLogRecPtr change_lsn, bool left_alone, Chunk *chunk)
 {
-	HeapLogSpace *space = trail_space(trail);
+	PageHistorySpace *space = heap_wal_scan_space(scan);
 
 	for (;;)
 	{
@@ -170,18 +170,18 @@ find_chunk(Trail *trail, HeapLog *log, Oid value_id, int32 sequence,
 		if (ref == AMBIGUOUS)
 			return false;
 		if (ref != 0 &&
-			(!left_alone || heap_copy_lsn(space->contents, tuple_ref_copy(ref)) <= change_lsn))
+			(!left_alone || page_copy_lsn(space->contents, tuple_ref_copy(ref)) <= change_lsn))
 			return read_chunk(space, ref, chunk);
 
 		/* Values left alone are too common to search all the WAL for. */
 		if (left_alone)
-			more = trail_begin_earlier(trail, TRAIL_FROM_CHECKPOINT);
+			more = heap_wal_scan_begin_earlier(scan, SCAN_FROM_CHECKPOINT);
 		else
-			more = log->incomplete && trail_begin_earlier(trail, TRAIL_FROM_OLDEST);
+			more = log->incomplete && heap_wal_scan_begin_earlier(scan, SCAN_FROM_OLDEST);
 
 		if (more)
-			trail_advance(trail, change_lsn);
-		else if (left_alone || !look_ahead(trail, log))
+			heap_wal_scan_advance(scan, change_lsn);
+		else if (left_alone || !look_ahead(scan, log))
 			return false;
 	}
 }
@@ -202,7 +202,7 @@ report_misfit(Oid value_id, XLogRecPtr change_lsn)
  * The log is that of the TOAST table, and the trail has reached the change.
  */
 struct varlena *
-old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
+old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *pointer,
 				XLogRecPtr change_lsn, bool left_alone)
 {
 	struct varatt_external external;
@@ -217,7 +217,7 @@ old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
 	{
 		Chunk		chunk;
 
-		if (!find_chunk(trail, log, external.va_valueid, sequence, change_lsn, left_alone, &chunk))
+		if (!find_chunk(scan, log, external.va_valueid, sequence, change_lsn, left_alone, &chunk))
 		{
 			if (value != NULL)
 				pfree(value);

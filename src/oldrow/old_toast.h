@@ -7,7 +7,7 @@
 
 #include "oldrow/heap_wal_scan.h"
 
-extern struct varlena *old_toast_fetch(Trail *trail, HeapLog *log, const struct varlena *pointer,
+extern struct varlena *old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *pointer,
 									   XLogRecPtr change_lsn, bool left_alone);
 
 #endif							/* SLOTCTL_OLD_TOAST_H */

@@ -45,40 +45,40 @@ typedef struct CopyHeader
 	uint8		kind;			/* a CopyKind */
 } CopyHeader;
 
-HeapCopy
-heap_copy_nothing(Scratch *scratch, XLogRecPtr lsn)
+PageCopy
+page_copy_nothing(SpillArea *spill, XLogRecPtr lsn)
 {
 	CopyHeader	header = {.lsn = lsn, .kind = COPY_OF_NOTHING};
 
-	return scratch_append(scratch, &header, sizeof(header));
+	return spill_area_append(spill, &header, sizeof(header));
 }
 
-HeapCopy
-heap_copy_tuple(Scratch *scratch, XLogRecPtr lsn, const PlacedTuple *tuple)
+PageCopy
+page_copy_tuple(SpillArea *spill, XLogRecPtr lsn, const PlacedTuple *tuple)
 {
 	CopyHeader	header = {.lsn = lsn, .kind = COPY_OF_TUPLE};
-	HeapCopy	copy;
+	PageCopy	copy;
 
 	if (tuple->body == NULL)
-		return heap_copy_nothing(scratch, lsn);
+		return page_copy_nothing(spill, lsn);
 
 	header.of.tuple.length = (uint16) tuple->length;
 	header.of.tuple.infomask2 = tuple->header.t_infomask2;
 	header.of.tuple.infomask = tuple->header.t_infomask;
 	header.tuple_hoff = tuple->header.t_hoff;
-	copy = scratch_append(scratch, &header, sizeof(header));
-	scratch_append(scratch, tuple->body, tuple->length);
+	copy = spill_area_append(spill, &header, sizeof(header));
+	spill_area_append(spill, tuple->body, tuple->length);
 	return copy;
 }
 
 /* Copy a block's image, or nothing if it does not show a heap page. */
-HeapCopy
-heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id)
+PageCopy
+page_copy_image(SpillArea *spill, XLogReaderState *record, uint8 block_id)
 {
 	CopyHeader	header = {.lsn = record->ReadRecPtr, .kind = COPY_OF_PAGE};
 	PGAlignedBlock image;
 	PageHeader	page = (PageHeader) image.data;
-	HeapCopy	copy;
+	PageCopy	copy;
 
 	if (!RestoreBlockImage(record, block_id, image.data))
 		ereport(ERROR,
@@ -89,22 +89,22 @@ heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id)
 
 	if (page->pd_special != BLCKSZ || page->pd_lower < SizeOfPageHeaderData ||
 		page->pd_lower > page->pd_upper || page->pd_upper > BLCKSZ)
-		return heap_copy_nothing(scratch, record->ReadRecPtr);
+		return page_copy_nothing(spill, record->ReadRecPtr);
 
 	header.of.page.lower = page->pd_lower;
 	header.of.page.upper = page->pd_upper;
-	copy = scratch_append(scratch, &header, sizeof(header));
-	scratch_append(scratch, image.data, page->pd_lower);
-	scratch_append(scratch, image.data + page->pd_upper, BLCKSZ - page->pd_upper);
+	copy = spill_area_append(spill, &header, sizeof(header));
+	spill_area_append(spill, image.data, page->pd_lower);
+	spill_area_append(spill, image.data + page->pd_upper, BLCKSZ - page->pd_upper);
 	return copy;
 }
 
 static CopyHeader
-header_of(Scratch *scratch, HeapCopy copy)
+header_of(SpillArea *spill, PageCopy copy)
 {
 	CopyHeader	header;
 
-	scratch_read(scratch, copy, &header, sizeof(header));
+	spill_area_read(spill, copy, &header, sizeof(header));
 	return header;
 }
 
@@ -116,16 +116,16 @@ count_line_pointers(const CopyHeader *header)
 
 /* The start of the record that the copy was taken from. */
 XLogRecPtr
-heap_copy_lsn(Scratch *scratch, HeapCopy copy)
+page_copy_lsn(SpillArea *spill, PageCopy copy)
 {
-	return header_of(scratch, copy).lsn;
+	return header_of(spill, copy).lsn;
 }
 
 /* Reading offsets 1 to this number visits each tuple of the copy once. */
 int
-heap_copy_count(Scratch *scratch, HeapCopy copy)
+page_copy_count(SpillArea *spill, PageCopy copy)
 {
-	CopyHeader	header = header_of(scratch, copy);
+	CopyHeader	header = header_of(spill, copy);
 
 	if (header.kind == COPY_OF_PAGE)
 		return count_line_pointers(&header);
@@ -133,7 +133,7 @@ heap_copy_count(Scratch *scratch, HeapCopy copy)
 }
 
 static void
-read_tuple(Scratch *scratch, const CopyHeader *header, ScratchAddress body, HeapTuple tuple)
+read_tuple(SpillArea *spill, const CopyHeader *header, SpillAddress body, HeapTuple tuple)
 {
 	tuple->t_len = SizeofHeapTupleHeader + header->of.tuple.length;
 	tuple->t_data = palloc(tuple->t_len);
@@ -141,11 +141,11 @@ read_tuple(Scratch *scratch, const CopyHeader *header, ScratchAddress body, Heap
 	tuple->t_data->t_infomask2 = header->of.tuple.infomask2;
 	tuple->t_data->t_infomask = header->of.tuple.infomask;
 	tuple->t_data->t_hoff = header->tuple_hoff;
-	scratch_read(scratch, body, tuple->t_data->t_bits, header->of.tuple.length);
+	spill_area_read(spill, body, tuple->t_data->t_bits, header->of.tuple.length);
 }
 
 static bool
-read_from_page(Scratch *scratch, const CopyHeader *header, ScratchAddress page,
+read_from_page(SpillArea *spill, const CopyHeader *header, SpillAddress page,
 			   OffsetNumber offset, HeapTuple tuple)
 {
 	int			free_space = header->of.page.upper - header->of.page.lower;
@@ -153,8 +153,8 @@ read_from_page(Scratch *scratch, const CopyHeader *header, ScratchAddress page,
 
 	if (offset > count_line_pointers(header))
 		return false;
-	scratch_read(scratch, page + SizeOfPageHeaderData + (offset - 1) * sizeof(line),
-				 &line, sizeof(line));
+	spill_area_read(spill, page + SizeOfPageHeaderData + (offset - 1) * sizeof(line),
+					&line, sizeof(line));
 	if (!ItemIdIsNormal(&line))
 		return false;
 
@@ -168,7 +168,7 @@ read_from_page(Scratch *scratch, const CopyHeader *header, ScratchAddress page,
 
 	tuple->t_len = line.lp_len;
 	tuple->t_data = palloc(tuple->t_len);
-	scratch_read(scratch, page + line.lp_off - free_space, tuple->t_data, tuple->t_len);
+	spill_area_read(spill, page + line.lp_off - free_space, tuple->t_data, tuple->t_len);
 	return true;
 }
 
@@ -177,14 +177,14 @@ read_from_page(Scratch *scratch, const CopyHeader *header, ScratchAddress page,
  * tuple there.  Only tuples from pages have their transaction fields.
  */
 bool
-heap_copy_read(Scratch *scratch, TupleRef ref, HeapTuple tuple)
+page_copy_read(SpillArea *spill, TupleRef ref, HeapTuple tuple)
 {
-	CopyHeader	header = header_of(scratch, tuple_ref_copy(ref));
-	ScratchAddress contents = tuple_ref_copy(ref) + sizeof(header);
+	CopyHeader	header = header_of(spill, tuple_ref_copy(ref));
+	SpillAddress contents = tuple_ref_copy(ref) + sizeof(header);
 
 	if (header.kind == COPY_OF_PAGE)
-		return read_from_page(scratch, &header, contents, tuple_ref_offset(ref), tuple);
+		return read_from_page(spill, &header, contents, tuple_ref_offset(ref), tuple);
 	if (header.kind == COPY_OF_TUPLE)
-		read_tuple(scratch, &header, contents, tuple);
+		read_tuple(spill, &header, contents, tuple);
 	return header.kind == COPY_OF_TUPLE;
 }

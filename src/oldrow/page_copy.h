@@ -11,20 +11,20 @@
 #include "wal/heap_record.h"
 
 /* A copy of one tuple or of one page.  Later copies have higher values. */
-typedef ScratchAddress HeapCopy;
+typedef SpillAddress PageCopy;
 
-#define NO_HEAP_COPY ((HeapCopy) 0)
+#define NO_PAGE_COPY ((PageCopy) 0)
 
 /* A copy and the offset of a tuple in it, packed.  It is never zero. */
 typedef uint64 TupleRef;
 
 static inline TupleRef
-tuple_ref(HeapCopy copy, OffsetNumber offset)
+tuple_ref(PageCopy copy, OffsetNumber offset)
 {
 	return copy << 16 | offset;
 }
 
-static inline HeapCopy
+static inline PageCopy
 tuple_ref_copy(TupleRef ref)
 {
 	return ref >> 16;
@@ -36,12 +36,12 @@ tuple_ref_offset(TupleRef ref)
 	return (OffsetNumber) ref;
 }
 
-extern HeapCopy heap_copy_tuple(Scratch *scratch, XLogRecPtr lsn, const PlacedTuple *tuple);
-extern HeapCopy heap_copy_image(Scratch *scratch, XLogReaderState *record, uint8 block_id);
-extern HeapCopy heap_copy_nothing(Scratch *scratch, XLogRecPtr lsn);
+extern PageCopy page_copy_tuple(SpillArea *spill, XLogRecPtr lsn, const PlacedTuple *tuple);
+extern PageCopy page_copy_image(SpillArea *spill, XLogReaderState *record, uint8 block_id);
+extern PageCopy page_copy_nothing(SpillArea *spill, XLogRecPtr lsn);
 
-extern XLogRecPtr heap_copy_lsn(Scratch *scratch, HeapCopy copy);
-extern int	heap_copy_count(Scratch *scratch, HeapCopy copy);
-extern bool heap_copy_read(Scratch *scratch, TupleRef ref, HeapTuple tuple);
+extern XLogRecPtr page_copy_lsn(SpillArea *spill, PageCopy copy);
+extern int	page_copy_count(SpillArea *spill, PageCopy copy);
+extern bool page_copy_read(SpillArea *spill, TupleRef ref, HeapTuple tuple);
 
 #endif							/* SLOTCTL_PAGE_COPY_H */

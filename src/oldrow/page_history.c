@@ -23,7 +23,7 @@
 #include "base/compat.h"
 #include "oldrow/page_history.h"
 
-/* A page's elements of HeapLog.latest: its image, then one for each offset. */
+/* A page's elements of PageHistory.latest: its image, then one for each offset. */
 #define WHOLE_PAGE InvalidOffsetNumber
 #define ELEMENTS_PER_PAGE TYPEALIGN(SPARSE_ARRAY_FANOUT, MaxHeapTuplesPerPage + 1)
 
@@ -38,10 +38,10 @@
  * push out the indexes, which are used again and again.
  */
 void
-heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory)
+page_history_open(PageHistorySpace *space, XLogRecPtr first_change, Size memory)
 {
-	space->contents = scratch_create(memory / 2);
-	space->indexes = scratch_create(memory / 2);
+	space->contents = spill_area_create(memory / 2);
+	space->indexes = spill_area_create(memory / 2);
 	space->first_change = first_change;
 	space->replaced = EMPTY_SPARSE_ARRAY;
 	space->successors = EMPTY_SPARSE_ARRAY;
@@ -51,10 +51,10 @@ heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory)
  * Free the space.  Logs that used it must be zeroed before they are used again.
  */
 void
-heap_log_close(HeapLogSpace *space)
+page_history_close(PageHistorySpace *space)
 {
-	scratch_destroy(space->contents);
-	scratch_destroy(space->indexes);
+	spill_area_destroy(space->contents);
+	spill_area_destroy(space->indexes);
 }
 
 static inline uint64
@@ -64,7 +64,7 @@ tuple_index(BlockNumber block, OffsetNumber offset)
 }
 
 static inline uint64
-change_index(const HeapLogSpace *space, XLogRecPtr lsn)
+change_index(const PageHistorySpace *space, XLogRecPtr lsn)
 {
 	return (lsn - space->first_change) / MIN_CHANGE_SIZE;
 }
@@ -85,15 +85,15 @@ main_block(XLogReaderState *record, uint8 block_id)
 }
 
 static void
-remember(HeapLogSpace *space, HeapLog *log, BlockNumber block, OffsetNumber offset,
-		 HeapCopy copy)
+remember(PageHistorySpace *space, PageHistory *log, BlockNumber block, OffsetNumber offset,
+		 PageCopy copy)
 {
-	sparse_array_set(space->indexes, &log->latest, tuple_index(block, offset), copy);
-	sparse_array_set(space->contents, &log->copies, log->ncopies++, copy);
+	spill_radix_set(space->indexes, &log->latest, tuple_index(block, offset), copy);
+	spill_radix_set(space->contents, &log->copies, log->ncopies++, copy);
 }
 
 static void
-remember_pages(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
+remember_pages(PageHistorySpace *space, PageHistory *log, XLogReaderState *record)
 {
 	for (int id = 0; id <= XLogRecMaxBlockId(record); id++)
 	{
@@ -103,44 +103,44 @@ remember_pages(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 			continue;
 		if (XLogRecHasBlockImage(record, id))
 			remember(space, log, block, WHOLE_PAGE,
-					 heap_copy_image(space->contents, record, id));
+					 page_copy_image(space->contents, record, id));
 		else if (XLogRecGetRmid(record) == RM_GENERIC_ID)
 			remember(space, log, block, WHOLE_PAGE,
-					 heap_copy_nothing(space->contents, record->ReadRecPtr));
+					 page_copy_nothing(space->contents, record->ReadRecPtr));
 	}
 }
 
 static void
-remember_tuples(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
+remember_tuples(PageHistorySpace *space, PageHistory *log, XLogReaderState *record,
 				const PlacedTuple *tuples, int ntuples)
 {
 	BlockNumber block = main_block(record, 0);
 
 	for (int i = 0; i < ntuples; i++)
 		remember(space, log, block, tuples[i].offset,
-				 heap_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
+				 page_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
 }
 
 /* The tuple that is now at an offset of one of the record's blocks, or zero. */
 static TupleRef
-find_tuple(HeapLogSpace *space, const HeapLog *log, XLogReaderState *record,
+find_tuple(PageHistorySpace *space, const PageHistory *log, XLogReaderState *record,
 		   uint8 block_id, OffsetNumber offset)
 {
 	BlockNumber block = main_block(record, block_id);
-	HeapCopy	image = sparse_array_get(space->indexes, log->latest, tuple_index(block, WHOLE_PAGE));
-	HeapCopy	placed = sparse_array_get(space->indexes, log->latest, tuple_index(block, offset));
-	HeapCopy	latest = Max(image, placed);
+	PageCopy	image = spill_radix_get(space->indexes, log->latest, tuple_index(block, WHOLE_PAGE));
+	PageCopy	placed = spill_radix_get(space->indexes, log->latest, tuple_index(block, offset));
+	PageCopy	latest = Max(image, placed);
 
-	return latest == NO_HEAP_COPY ? 0 : tuple_ref(latest, offset);
+	return latest == NO_PAGE_COPY ? 0 : tuple_ref(latest, offset);
 }
 
 /* A change's own image has to show the change. */
 static void
-check_own_image(HeapLogSpace *space, XLogReaderState *record, TupleRef ref, TransactionId xmax)
+check_own_image(PageHistorySpace *space, XLogReaderState *record, TupleRef ref, TransactionId xmax)
 {
 	HeapTupleData tuple;
 
-	if (!heap_copy_read(space->contents, ref, &tuple) ||
+	if (!page_copy_read(space->contents, ref, &tuple) ||
 		HeapTupleHeaderGetRawXmax(tuple.t_data) != xmax)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
@@ -152,7 +152,7 @@ check_own_image(HeapLogSpace *space, XLogReaderState *record, TupleRef ref, Tran
 
 /* The successor is NULL for a DELETE. */
 static void
-remember_change(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
+remember_change(PageHistorySpace *space, PageHistory *log, XLogReaderState *record,
 				const ReplacedTuple *old, const PlacedTuple *successor)
 {
 	uint64		change = change_index(space, record->ReadRecPtr);
@@ -166,10 +166,10 @@ remember_change(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
 	if (XLogRecHasBlockImage(record, old->block_id))
 		check_own_image(space, record, ref, old->xmax);
 
-	sparse_array_set(space->contents, &space->replaced, change, ref);
+	spill_radix_set(space->contents, &space->replaced, change, ref);
 	if (successor != NULL && (successor->header.t_infomask & HEAP_HASEXTERNAL))
-		sparse_array_set(space->contents, &space->successors, change,
-						 find_tuple(space, log, record, 0, successor->offset));
+		spill_radix_set(space->contents, &space->successors, change,
+						find_tuple(space, log, record, 0, successor->offset));
 }
 
 /*
@@ -177,7 +177,7 @@ remember_change(HeapLogSpace *space, HeapLog *log, XLogReaderState *record,
  * page or changes a tuple's data may be left out.
  */
 void
-heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
+page_history_apply(PageHistorySpace *space, PageHistory *log, XLogReaderState *record)
 {
 	PlacedTuple placed[MaxHeapTuplesPerPage];
 	int			nplaced = heap_record_places(record, placed);
@@ -191,7 +191,7 @@ heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record)
 }
 
 static bool
-read_for_change(HeapLogSpace *space, SparseArray refs, XLogRecPtr change_lsn, HeapTuple tuple)
+read_for_change(PageHistorySpace *space, SparseArray refs, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	TupleRef	ref;
 
@@ -199,16 +199,16 @@ read_for_change(HeapLogSpace *space, SparseArray refs, XLogRecPtr change_lsn, He
 		elog(ERROR, "change at %X/%X precedes the range's transactions",
 			 LSN_FORMAT_ARGS(change_lsn));
 
-	ref = sparse_array_get(space->contents, refs, change_index(space, change_lsn));
-	return ref != 0 && heap_copy_read(space->contents, ref, tuple);
+	ref = spill_radix_get(space->contents, refs, change_index(space, change_lsn));
+	return ref != 0 && page_copy_read(space->contents, ref, tuple);
 }
 
 /*
- * Read the tuple that a change replaced, as heap_copy_read() does, or return
+ * Read the tuple that a change replaced, as page_copy_read() does, or return
  * false if the records applied up to the change did not show it.
  */
 bool
-heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
+page_history_replaced(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	return read_for_change(space, space->replaced, change_lsn, tuple);
 }
@@ -217,7 +217,7 @@ heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
  * The same for the tuple that took its place, if that points to TOAST storage.
  */
 bool
-heap_log_successor(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
+page_history_successor(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	return read_for_change(space, space->successors, change_lsn, tuple);
 }

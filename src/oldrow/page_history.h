@@ -10,33 +10,33 @@
 #include "oldrow/spill_radix.h"
 
 /* What is known of one table's main fork.  All zeros means nothing. */
-typedef struct HeapLog
+typedef struct PageHistory
 {
-	SparseArray latest;			/* HeapCopy by block and offset */
-	SparseArray copies;			/* every HeapCopy, oldest first */
+	SparseArray latest;			/* PageCopy by block and offset */
+	SparseArray copies;			/* every PageCopy, oldest first */
 	uint64		ncopies;
 	bool		incomplete;		/* was a tuple replaced that no copy has? */
 
 	/* For TOAST tables; see old_toast.c. */
 	SparseArray chunks;			/* by value, arrays of TupleRef by sequence */
 	uint64		ncopies_indexed;
-} HeapLog;
+} PageHistory;
 
 /* The space that all logs share. */
-typedef struct HeapLogSpace
+typedef struct PageHistorySpace
 {
-	Scratch    *contents;		/* copies, and arrays that are in WAL order */
-	Scratch    *indexes;		/* the other arrays */
+	SpillArea  *contents;		/* copies, and arrays that are in WAL order */
+	SpillArea  *indexes;		/* the other arrays */
 	XLogRecPtr	first_change;	/* no earlier change is asked about */
 	SparseArray replaced;		/* TupleRef by the LSN of the change */
 	SparseArray successors;		/* likewise, for new tuples with TOAST */
-} HeapLogSpace;
+} PageHistorySpace;
 
-extern void heap_log_open(HeapLogSpace *space, XLogRecPtr first_change, Size memory);
-extern void heap_log_close(HeapLogSpace *space);
+extern void page_history_open(PageHistorySpace *space, XLogRecPtr first_change, Size memory);
+extern void page_history_close(PageHistorySpace *space);
 
-extern void heap_log_apply(HeapLogSpace *space, HeapLog *log, XLogReaderState *record);
-extern bool heap_log_replaced(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
-extern bool heap_log_successor(HeapLogSpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
+extern void page_history_apply(PageHistorySpace *space, PageHistory *log, XLogReaderState *record);
+extern bool page_history_replaced(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
+extern bool page_history_successor(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
 
 #endif							/* SLOTCTL_PAGE_HISTORY_H */

@@ -36,13 +36,13 @@ typedef struct Extent
 	char		frames[FRAMES_PER_EXTENT][BLOCK_SIZE];
 } Extent;
 
-struct Scratch
+struct SpillArea
 {
 	MemoryContext context;		/* holds this struct and the frames */
 	File		file;			/* -1 until something spills */
-	ScratchAddress end;			/* the first byte not handed out */
+	SpillAddress end;			/* the first byte not handed out */
 	uint64		nblocks;
-	ScratchNote notes[NOTES];
+	SpillNote	notes[NOTES];
 	uint32		nextents;		/* a power of two */
 	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
 };
@@ -51,36 +51,36 @@ struct Scratch
  * Make an empty space, under the current memory context, that keeps at most
  * the given number of its bytes in memory.
  */
-Scratch *
-scratch_create(Size memory)
+SpillArea *
+spill_area_create(Size memory)
 {
 	Size		wanted = Min(Max(memory / EXTENT_SIZE, 1), MAX_EXTENTS);
 	uint32		nextents = pg_prevpower2_32((uint32) wanted);
 	MemoryContext context;
-	Scratch    *scratch;
+	SpillArea  *spill;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scratch",
 									ALLOCSET_SMALL_SIZES);
-	scratch = MemoryContextAllocZero(context,
-									 offsetof(Scratch, extents) + nextents * sizeof(Extent *));
-	scratch->context = context;
-	scratch->file = -1;
-	scratch->end = sizeof(uint64);
-	scratch->nextents = nextents;
-	return scratch;
+	spill = MemoryContextAllocZero(context,
+								   offsetof(SpillArea, extents) + nextents * sizeof(Extent *));
+	spill->context = context;
+	spill->file = -1;
+	spill->end = sizeof(uint64);
+	spill->nextents = nextents;
+	return spill;
 }
 
 void
-scratch_destroy(Scratch *scratch)
+spill_area_destroy(SpillArea *spill)
 {
-	if (scratch->file >= 0)
-		FileClose(scratch->file);
-	MemoryContextDelete(scratch->context);
+	if (spill->file >= 0)
+		FileClose(spill->file);
+	MemoryContextDelete(spill->context);
 }
 
 /* Write a dirty frame, and those after it that continue it in the file. */
 static void
-write_frames(Scratch *scratch, Extent *extent, int first)
+write_frames(SpillArea *spill, Extent *extent, int first)
 {
 	uint64		block = extent->blocks[first];
 	int			count = 0;
@@ -89,16 +89,16 @@ write_frames(Scratch *scratch, Extent *extent, int first)
 		   extent->blocks[first + count] == block + count)
 		extent->dirty[first + count++] = false;
 
-	if (scratch->file < 0)
-		scratch->file = OpenTemporaryFile(true);
-	temp_file_write(scratch->file, (off_t) (block * BLOCK_SIZE),
+	if (spill->file < 0)
+		spill->file = OpenTemporaryFile(true);
+	temp_file_write(spill->file, (off_t) (block * BLOCK_SIZE),
 					(char *) extent->frames + first * BLOCK_SIZE, count * BLOCK_SIZE);
 }
 
 static Extent *
-create_extent(const Scratch *scratch)
+create_extent(const SpillArea *spill)
 {
-	Extent	   *extent = MemoryContextAlloc(scratch->context, sizeof(Extent));
+	Extent	   *extent = MemoryContextAlloc(spill->context, sizeof(Extent));
 
 	for (int i = 0; i < FRAMES_PER_EXTENT; i++)
 	{
@@ -110,23 +110,23 @@ create_extent(const Scratch *scratch)
 
 /* Bring a block into its frame.  A block that is new starts as zeros. */
 static pg_noinline void
-load_block(Scratch *scratch, Extent **place, uint64 block)
+load_block(SpillArea *spill, Extent **place, uint64 block)
 {
 	int			frame = block % FRAMES_PER_EXTENT;
 	Extent	   *extent;
 
 	if (*place == NULL)
-		*place = create_extent(scratch);
+		*place = create_extent(spill);
 	extent = *place;
 	if (extent->dirty[frame])
-		write_frames(scratch, extent, frame);
+		write_frames(spill, extent, frame);
 
-	if (block < scratch->nblocks)
-		temp_file_read(scratch->file, (off_t) (block * BLOCK_SIZE), extent->frames[frame], BLOCK_SIZE);
+	if (block < spill->nblocks)
+		temp_file_read(spill->file, (off_t) (block * BLOCK_SIZE), extent->frames[frame], BLOCK_SIZE);
 	else
 	{
-		Assert(block == scratch->nblocks);
-		scratch->nblocks++;
+		Assert(block == spill->nblocks);
+		spill->nblocks++;
 		memset(extent->frames[frame], 0, BLOCK_SIZE);
 		extent->dirty[frame] = true;
 	}
@@ -135,14 +135,14 @@ load_block(Scratch *scratch, Extent **place, uint64 block)
 
 /* Where the byte at the address is in memory, until the next call. */
 static inline char *
-locate(Scratch *scratch, ScratchAddress address, bool for_writing)
+locate(SpillArea *spill, SpillAddress address, bool for_writing)
 {
 	uint64		block = address / BLOCK_SIZE;
-	Extent	  **place = &scratch->extents[address / EXTENT_SIZE & (scratch->nextents - 1)];
+	Extent	  **place = &spill->extents[address / EXTENT_SIZE & (spill->nextents - 1)];
 	int			frame = block % FRAMES_PER_EXTENT;
 
 	if (unlikely(*place == NULL || (*place)->blocks[frame] != block))
-		load_block(scratch, place, block);
+		load_block(spill, place, block);
 	if (for_writing)
 		(*place)->dirty[frame] = true;
 	return (*place)->frames[frame] + address % BLOCK_SIZE;
@@ -150,38 +150,38 @@ locate(Scratch *scratch, ScratchAddress address, bool for_writing)
 
 /* How many of size bytes from the address lie in the address's block. */
 static inline Size
-part_in_block(ScratchAddress address, Size size)
+part_in_block(SpillAddress address, Size size)
 {
 	return Min(size, BLOCK_SIZE - address % BLOCK_SIZE);
 }
 
 /* Add bytes directly after those added last, and return their address. */
-ScratchAddress
-scratch_append(Scratch *scratch, const void *data, Size size)
+SpillAddress
+spill_area_append(SpillArea *spill, const void *data, Size size)
 {
-	ScratchAddress start = scratch->end;
+	SpillAddress start = spill->end;
 
 	for (Size done = 0; done < size;)
 	{
 		Size		part = part_in_block(start + done, size - done);
 
-		memcpy(locate(scratch, start + done, true), (const char *) data + done, part);
+		memcpy(locate(spill, start + done, true), (const char *) data + done, part);
 		done += part;
 	}
-	scratch->end += size;
+	spill->end += size;
 	return start;
 }
 
 void
-scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size)
+spill_area_read(SpillArea *spill, SpillAddress address, void *data, Size size)
 {
-	Assert(address + size <= scratch->end);
+	Assert(address + size <= spill->end);
 
 	for (Size done = 0; done < size;)
 	{
 		Size		part = part_in_block(address + done, size - done);
 
-		memcpy((char *) data + done, locate(scratch, address + done, false), part);
+		memcpy((char *) data + done, locate(spill, address + done, false), part);
 		done += part;
 	}
 }
@@ -190,37 +190,37 @@ scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size)
  * Add words that are all zero, and return the address of the first.  Their
  * number is a power of two, and they take at most half a kilobyte.
  */
-ScratchAddress
-scratch_append_words(Scratch *scratch, int count)
+SpillAddress
+spill_area_append_words(SpillArea *spill, int count)
 {
 	uint64		size = count * sizeof(uint64);
-	ScratchAddress start = TYPEALIGN64(size, scratch->end);
+	SpillAddress start = TYPEALIGN64(size, spill->end);
 
 	Assert(size < BLOCK_SIZE && BLOCK_SIZE % size == 0);
 
-	(void) locate(scratch, start, true);
-	scratch->end = start + size;
+	(void) locate(spill, start, true);
+	spill->end = start + size;
 	return start;
 }
 
 uint64
-scratch_get_word(Scratch *scratch, ScratchAddress address)
+spill_area_get_word(SpillArea *spill, SpillAddress address)
 {
 	uint64		word;
 
-	memcpy(&word, locate(scratch, address, false), sizeof(word));
+	memcpy(&word, locate(spill, address, false), sizeof(word));
 	return word;
 }
 
 void
-scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word)
+spill_area_set_word(SpillArea *spill, SpillAddress address, uint64 word)
 {
-	memcpy(locate(scratch, address, true), &word, sizeof(word));
+	memcpy(locate(spill, address, true), &word, sizeof(word));
 }
 
 /* One of a few notes, which may hold what was put there for another hash. */
-ScratchNote *
-scratch_note(Scratch *scratch, uint64 hash)
+SpillNote *
+spill_area_note(SpillArea *spill, uint64 hash)
 {
-	return &scratch->notes[hash % NOTES];
+	return &spill->notes[hash % NOTES];
 }

@@ -5,29 +5,29 @@
 #ifndef SLOTCTL_SPILL_AREA_H
 #define SLOTCTL_SPILL_AREA_H
 
-typedef struct Scratch Scratch;
+typedef struct SpillArea SpillArea;
 
 /* The number of a byte in scratch space.  Nothing is ever stored at zero. */
-typedef uint64 ScratchAddress;
+typedef uint64 SpillAddress;
 
 /* Where a user of the space may note an address that took work to find. */
-typedef struct ScratchNote
+typedef struct SpillNote
 {
 	uint64		owner;			/* zero at first */
 	uint64		key;
-	ScratchAddress address;
-} ScratchNote;
+	SpillAddress address;
+} SpillNote;
 
-extern Scratch *scratch_create(Size memory);
-extern void scratch_destroy(Scratch *scratch);
+extern SpillArea *spill_area_create(Size memory);
+extern void spill_area_destroy(SpillArea *spill);
 
-extern ScratchAddress scratch_append(Scratch *scratch, const void *data, Size size);
-extern void scratch_read(Scratch *scratch, ScratchAddress address, void *data, Size size);
+extern SpillAddress spill_area_append(SpillArea *spill, const void *data, Size size);
+extern void spill_area_read(SpillArea *spill, SpillAddress address, void *data, Size size);
 
-extern ScratchAddress scratch_append_words(Scratch *scratch, int count);
-extern uint64 scratch_get_word(Scratch *scratch, ScratchAddress address);
-extern void scratch_set_word(Scratch *scratch, ScratchAddress address, uint64 word);
+extern SpillAddress spill_area_append_words(SpillArea *spill, int count);
+extern uint64 spill_area_get_word(SpillArea *spill, SpillAddress address);
+extern void spill_area_set_word(SpillArea *spill, SpillAddress address, uint64 word);
 
-extern ScratchNote *scratch_note(Scratch *scratch, uint64 hash);
+extern SpillNote *spill_area_note(SpillArea *spill, uint64 hash);
 
 #endif							/* SLOTCTL_SPILL_AREA_H */

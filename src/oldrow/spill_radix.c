@@ -27,7 +27,7 @@ height_of(SparseArray array)
 	return (int) (array % NODE_SIZE);
 }
 
-static inline ScratchAddress
+static inline SpillAddress
 root_of(SparseArray array)
 {
 	return array - array % NODE_SIZE;
@@ -41,26 +41,26 @@ reaches(SparseArray array, uint64 index)
 }
 
 /* The word of a node that leads to the index.  Leaves are at level 0. */
-static inline ScratchAddress
-word_of(ScratchAddress node, int level, uint64 index)
+static inline SpillAddress
+word_of(SpillAddress node, int level, uint64 index)
 {
 	return node + (index >> (level * BITS_PER_LEVEL)) % SPARSE_ARRAY_FANOUT * sizeof(uint64);
 }
 
-static inline ScratchNote *
-note_for(Scratch *scratch, SparseArray array, uint64 index)
+static inline SpillNote *
+note_for(SpillArea *spill, SparseArray array, uint64 index)
 {
-	return scratch_note(scratch, array / NODE_SIZE + index / SPARSE_ARRAY_FANOUT);
+	return spill_area_note(spill, array / NODE_SIZE + index / SPARSE_ARRAY_FANOUT);
 }
 
 static inline bool
-has_leaf(const ScratchNote *note, SparseArray array, uint64 index)
+has_leaf(const SpillNote *note, SparseArray array, uint64 index)
 {
 	return note->owner == array && note->key == index / SPARSE_ARRAY_FANOUT;
 }
 
 static inline void
-note_leaf(ScratchNote *note, SparseArray array, uint64 index, ScratchAddress leaf)
+note_leaf(SpillNote *note, SparseArray array, uint64 index, SpillAddress leaf)
 {
 	note->owner = array;
 	note->key = index / SPARSE_ARRAY_FANOUT;
@@ -68,40 +68,40 @@ note_leaf(ScratchNote *note, SparseArray array, uint64 index, ScratchAddress lea
 }
 
 uint64
-sparse_array_get(Scratch *scratch, SparseArray array, uint64 index)
+spill_radix_get(SpillArea *spill, SparseArray array, uint64 index)
 {
-	ScratchNote *note = note_for(scratch, array, index);
+	SpillNote  *note = note_for(spill, array, index);
 
 	if (!reaches(array, index))
 		return 0;
 	if (!has_leaf(note, array, index))
 	{
-		ScratchAddress node = root_of(array);
+		SpillAddress node = root_of(array);
 
 		for (int level = height_of(array) - 1; level > 0 && node != 0; level--)
-			node = scratch_get_word(scratch, word_of(node, level, index));
+			node = spill_area_get_word(spill, word_of(node, level, index));
 		if (node == 0)
 			return 0;
 		note_leaf(note, array, index, node);
 	}
-	return scratch_get_word(scratch, word_of(note->address, 0, index));
+	return spill_area_get_word(spill, word_of(note->address, 0, index));
 }
 
 /* The leaf for an index that the array reaches, made if need be. */
-static ScratchAddress
-make_leaf(Scratch *scratch, SparseArray array, uint64 index)
+static SpillAddress
+make_leaf(SpillArea *spill, SparseArray array, uint64 index)
 {
-	ScratchAddress node = root_of(array);
+	SpillAddress node = root_of(array);
 
 	for (int level = height_of(array) - 1; level > 0; level--)
 	{
-		ScratchAddress link = word_of(node, level, index);
+		SpillAddress link = word_of(node, level, index);
 
-		node = scratch_get_word(scratch, link);
+		node = spill_area_get_word(spill, link);
 		if (node == 0)
 		{
-			node = scratch_append_words(scratch, SPARSE_ARRAY_FANOUT);
-			scratch_set_word(scratch, link, node);
+			node = spill_area_append_words(spill, SPARSE_ARRAY_FANOUT);
+			spill_area_set_word(spill, link, node);
 		}
 	}
 	return node;
@@ -109,22 +109,22 @@ make_leaf(Scratch *scratch, SparseArray array, uint64 index)
 
 /* Set an element, whose index is below 2^60.  This may change *array. */
 void
-sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value)
+spill_radix_set(SpillArea *spill, SparseArray *array, uint64 index, uint64 value)
 {
-	ScratchNote *note;
+	SpillNote  *note;
 
 	Assert(index >> (MAX_HEIGHT * BITS_PER_LEVEL) == 0);
 
 	while (!reaches(*array, index))
 	{
-		ScratchAddress node = scratch_append_words(scratch, SPARSE_ARRAY_FANOUT);
+		SpillAddress node = spill_area_append_words(spill, SPARSE_ARRAY_FANOUT);
 
-		scratch_set_word(scratch, node, root_of(*array));
+		spill_area_set_word(spill, node, root_of(*array));
 		*array = node + height_of(*array) + 1;
 	}
 
-	note = note_for(scratch, *array, index);
+	note = note_for(spill, *array, index);
 	if (!has_leaf(note, *array, index))
-		note_leaf(note, *array, index, make_leaf(scratch, *array, index));
-	scratch_set_word(scratch, word_of(note->address, 0, index), value);
+		note_leaf(note, *array, index, make_leaf(spill, *array, index));
+	spill_area_set_word(spill, word_of(note->address, 0, index), value);
 }

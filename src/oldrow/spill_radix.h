@@ -15,7 +15,7 @@ typedef uint64 SparseArray;
 
 #define EMPTY_SPARSE_ARRAY ((SparseArray) 0)
 
-extern uint64 sparse_array_get(Scratch *scratch, SparseArray array, uint64 index);
-extern void sparse_array_set(Scratch *scratch, SparseArray *array, uint64 index, uint64 value);
+extern uint64 spill_radix_get(SpillArea *spill, SparseArray array, uint64 index);
+extern void spill_radix_set(SpillArea *spill, SparseArray *array, uint64 index, uint64 value);
 
 #endif							/* SLOTCTL_SPILL_RADIX_H */

@@ -68,7 +68,7 @@ publications_check(const char *plugin, XLogRecPtr position)
 	HeapTuple	tuple;
 
 	if (strcmp(plugin, "pgoutput") != 0 ||
-		!(plan_restart(position, PLAN_FROM_MARKS, &plan) || plan_restart(position, PLAN_FROM_WAL, &plan)))
+		!(restart_plan_make(position, PLAN_FROM_MARKS, &plan) || restart_plan_make(position, PLAN_FROM_WAL, &plan)))
 		return;
 
 	relation = table_open(PublicationRelationId, AccessShareLock);

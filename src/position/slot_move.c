@@ -20,11 +20,11 @@
 #include "slot/slot_reserve.h"
 #include "wal/timelines.h"
 
-/* The arguments of place_new(). */
+/* The arguments of slot_move_new(). */
 typedef struct NewSlot
 {
 	const SlotState *state;
-	Target		target;
+	RestartRequest target;
 	bool		temporary;
 	SlotRole	role;
 } NewSlot;
@@ -32,7 +32,7 @@ typedef struct NewSlot
 SlotState
 slot_state_of(const ReplicationSlot *slot)
 {
-	SlotNote	note = slot_note_read(NameStr(slot->data.name));
+	SlotMeta	meta = slot_meta_read(NameStr(slot->data.name));
 	SlotState	state = {
 		.name = slot->data.name,
 		.plugin = slot->data.plugin,
@@ -43,8 +43,8 @@ slot_state_of(const ReplicationSlot *slot)
 		.timeline = timeline_current(),
 	};
 
-	if (note.role != SLOT_UNKNOWN)
-		state.timeline = Max(note.timeline, timeline_before(state.confirmed_flush));
+	if (meta.role != SLOT_UNKNOWN)
+		state.timeline = Max(meta.timeline, timeline_before(state.confirmed_flush));
 	return state;
 }
 
@@ -113,11 +113,11 @@ settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmi
 
 /* May leave pins on the slot after a refusal or an error. */
 static const char *
-move_acquired(const SlotState *state, Target target, const ReplicationSlot *before)
+move_acquired(const SlotState *state, RestartRequest target, const ReplicationSlot *before)
 {
 	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
 	ReplicationSlot *slot = MyReplicationSlot;
-	Reach		reach;
+	RestartPoint point;
 
 	if (slot_is_invalidated(before))
 	{
@@ -133,29 +133,29 @@ move_acquired(const SlotState *state, Target target, const ReplicationSlot *befo
 	 */
 	target.cheap_only |= forward;
 	target.force &= !forward;
-	reach = reach_position(&target, before);
-	if (forward && (reach.refusal != NULL || reach.plan.restart_lsn <= before->data.restart_lsn))
+	point = restart_point_find(&target, before);
+	if (forward && (point.refusal != NULL || point.plan.restart_lsn <= before->data.restart_lsn))
 	{
 		settle(state, before->data.restart_lsn, before->data.catalog_xmin,
 			   before->effective_catalog_xmin);
 		return NULL;
 	}
-	if (reach.refusal != NULL)
-		return reach.refusal;
+	if (point.refusal != NULL)
+		return point.refusal;
 
-	if (reach.plan.snapshot != SNAPSHOT_QUIET &&
-		!proof_files_are_held(reach.plan.restart_lsn, before))
-		pin_snapshot_files(reach.plan.restart_lsn);
-	builder_write_snapshot(&reach.plan);
+	if (point.plan.snapshot != SNAPSHOT_QUIET &&
+		!verify_files_are_held(point.plan.restart_lsn, before))
+		slot_reserve_snapshot_files(point.plan.restart_lsn);
+	snapshot_seed_write(&point.plan);
 
 	/*
 	 * A slot that may not claim the plan's xmin still holds it, so that a
 	 * later rewrite of a catalog leaves mappings for its transactions.  On a
 	 * standby that would be of no use: see verify_wal.c.
 	 */
-	settle(state, reach.plan.restart_lsn, reach.catalog_xmin,
-		   TransactionIdIsValid(reach.plan.xmin) && !RecoveryInProgress() ?
-		   reach.plan.xmin : reach.catalog_xmin);
+	settle(state, point.plan.restart_lsn, point.catalog_xmin,
+		   TransactionIdIsValid(point.plan.xmin) && !RecoveryInProgress() ?
+		   point.plan.xmin : point.catalog_xmin);
 	return NULL;
 }
 
@@ -164,13 +164,13 @@ move_acquired(const SlotState *state, Target target, const ReplicationSlot *befo
  * target only says how.  Returns NULL, or the refusal with the slot unchanged.
  */
 const char *
-place_acquired(const SlotState *state, Target target)
+slot_move_acquired(const SlotState *state, RestartRequest target)
 {
 	ReplicationSlot *before;
 	const char *volatile refusal = NULL;
 
 	ReplicationSlotSave();
-	before = slot_copy_acquired();
+	before = slot_read_acquired();
 	target.position = state->confirmed_flush;
 
 	PG_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
@@ -186,7 +186,7 @@ place_acquired(const SlotState *state, Target target)
 
 /* Releases the acquired slot, if there is one.  Safe while handling an error. */
 void
-place_release(void)
+slot_move_release(void)
 {
 	if (MyReplicationSlot == NULL)
 		return;
@@ -211,7 +211,7 @@ run_and_release(Attempt attempt, void *arg)
 	}
 	PG_FINALLY();
 	{
-		place_release();
+		slot_move_release();
 	}
 	PG_END_TRY();
 	return refusal;
@@ -222,7 +222,7 @@ static const char *
 complete_new_slot(void *arg)
 {
 	const NewSlot *new = arg;
-	const char *refusal = place_acquired(new->state, new->target);
+	const char *refusal = slot_move_acquired(new->state, new->target);
 
 	if (refusal != NULL)
 		return refusal;
@@ -234,7 +234,7 @@ complete_new_slot(void *arg)
 		return NULL;
 	}
 	if (new->role != SLOT_UNKNOWN)
-		slot_note_write(NameStr(new->state->name), (SlotNote) {new->role, new->state->timeline, false});
+		slot_meta_write(NameStr(new->state->name), (SlotMeta) {new->role, new->state->timeline, false});
 	ReplicationSlotPersist();
 	return NULL;
 }
@@ -244,7 +244,7 @@ complete_new_slot(void *arg)
  * the refusal with no slot left.
  */
 const char *
-place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
+slot_move_new(const SlotState *state, RestartRequest target, bool temporary, SlotRole role)
 {
 	NewSlot		new = {state, target, temporary, role};
 
@@ -258,12 +258,12 @@ place_new(const SlotState *state, Target target, bool temporary, SlotRole role)
  * also after an error.
  */
 const char *
-place_with_slot(const char *name, Attempt attempt, void *arg)
+slot_move_with_slot(const char *name, Attempt attempt, void *arg)
 {
 	const ReplicationSlot *slot;
 
 	ReplicationSlotAcquire(name, true, false);
-	slot = slot_copy_acquired();
+	slot = slot_read_acquired();
 	if (SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
 		!(slot_is_synced(slot) && RecoveryInProgress()))
 		return run_and_release(attempt, arg);
@@ -282,7 +282,7 @@ place_with_slot(const char *name, Attempt attempt, void *arg)
 
 /* Makes the acquired slot hold nothing, and fail whoever tries to read it. */
 void
-place_invalidate(void)
+slot_invalidate(void)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
@@ -299,12 +299,12 @@ place_invalidate(void)
 static void
 publish_slots(void)
 {
-	if (!RecoveryInProgress() && requests_launcher_is_running() && history_is_enabled())
-		(void) requests_run_round(true);
+	if (!RecoveryInProgress() && worker_requests_launcher_is_running() && history_is_enabled())
+		(void) worker_requests_run_cycle(true);
 }
 
 static void
-warn_of_synced_copies(const SlotState *state)
+warn_of_synced_slots(const SlotState *state)
 {
 	ereport(WARNING,
 			errcode(ERRCODE_WARNING),
@@ -321,10 +321,10 @@ warn_of_synced_copies(const SlotState *state)
  * settled where its consumer stands, so it is no longer taken to have diverged.
  */
 const char *
-seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
+slot_move_seek(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 {
 	const SlotState old = slot_state_of(MyReplicationSlot);
-	SlotNote	note = slot_note_read(NameStr(old.name));
+	SlotMeta	meta = slot_meta_read(NameStr(old.name));
 	bool		back = position < old.confirmed_flush;
 	SlotState	state = old;
 	const char *refusal;
@@ -336,20 +336,20 @@ seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 	state.confirmed_flush = position;
 	if (state.two_phase)
 		state.two_phase_at = two_phase_at;
-	refusal = place_acquired(&state, (Target) {.force = force});
+	refusal = slot_move_acquired(&state, (RestartRequest) {.force = force});
 	if (refusal != NULL)
 		return refusal;
 
-	if (note.role != SLOT_UNKNOWN)
-		slot_note_write(NameStr(old.name), (SlotNote) {note.role, timeline_current(), false});
+	if (meta.role != SLOT_UNKNOWN)
+		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, timeline_current(), false});
 
 	/*
 	 * A copy that is left ahead would skip what the caller has just asked
 	 * for.
 	 */
-	if (back && note.role != SLOT_UNKNOWN)
+	if (back && meta.role != SLOT_UNKNOWN)
 		publish_slots();
 	if (back && old.failover)
-		warn_of_synced_copies(&old);
+		warn_of_synced_slots(&old);
 	return NULL;
 }

@@ -24,12 +24,12 @@ typedef struct SlotState
 extern SlotState slot_state_of(const ReplicationSlot *slot);
 extern bool slot_state_same_kind(const SlotState *a, const SlotState *b);
 
-extern const char *place_new(const SlotState *state, Target target, bool temporary, SlotRole role);
-extern const char *place_acquired(const SlotState *state, Target target);
-extern const char *place_with_slot(const char *name, Attempt attempt, void *arg);
-extern void place_release(void);
-extern void place_invalidate(void);
+extern const char *slot_move_new(const SlotState *state, RestartRequest target, bool temporary, SlotRole role);
+extern const char *slot_move_acquired(const SlotState *state, RestartRequest target);
+extern const char *slot_move_with_slot(const char *name, Attempt attempt, void *arg);
+extern void slot_move_release(void);
+extern void slot_invalidate(void);
 
-extern const char *seek_acquired(XLogRecPtr position, XLogRecPtr two_phase_at, bool force);
+extern const char *slot_move_seek(XLogRecPtr position, XLogRecPtr two_phase_at, bool force);
 
 #endif							/* SLOTCTL_SLOT_MOVE_H */

@@ -139,7 +139,7 @@ refuse_old_time(TimestampTz time)
 {
 	XLogRecPtr	oldest_wal = wal_oldest();
 	TimestampTz oldest = time_after_all_before(oldest_wal, wal_now(), DT_NOBEGIN);
-	char	   *hint = reach_hint(InvalidXLogRecPtr, InvalidXLogRecPtr);
+	char	   *hint = restart_point_hint(InvalidXLogRecPtr, InvalidXLogRecPtr);
 	char	   *wanted = pstrdup(timestamptz_to_str(time));
 	Mark		mark;
 

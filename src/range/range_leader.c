@@ -249,7 +249,7 @@ launch_decoder(RangeReader *reader, shm_toc *toc, Size queue_size)
 	Decoder    *decoder = &reader->decoders[number];
 	shm_mq	   *rows = add_queue(toc, RANGE_KEY_ROWS(number), queue_size);
 	shm_mq	   *errors = add_queue(toc, RANGE_KEY_ERRORS(number), ERROR_QUEUE_SIZE);
-	BackgroundWorker worker = worker_define("pg_slotctl decoder", "slotctl_decoder_main");
+	BackgroundWorker worker = bgw_define("pg_slotctl decoder", "slotctl_decoder_main");
 
 	worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(reader->segment));
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl decoder for PID %d", MyProcPid);

@@ -35,7 +35,7 @@ static int64 rows_written;
 
 /* The elements of a VARIADIC options argument. */
 List *
-plugin_options(ArrayType *array)
+range_plugin_options(ArrayType *array)
 {
 	List	   *options = NIL;
 	Datum	   *elements;
@@ -69,7 +69,7 @@ is_stateless(const char *plugin)
 }
 
 RangeReader *
-plugin_rows_open(const PluginRequest *request)
+range_plugin_open(const PluginRequest *request)
 {
 	StringInfo	arguments = makeStringInfo();
 	RangeRequest range = {
@@ -91,7 +91,7 @@ plugin_rows_open(const PluginRequest *request)
 
 /* The values are valid until the next call. */
 bool
-plugin_rows_next(RangeReader *reader, Datum *values)
+range_plugin_next(RangeReader *reader, Datum *values)
 {
 	StringInfoData row;
 

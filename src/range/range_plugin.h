@@ -24,8 +24,8 @@ typedef struct PluginRequest
 								 * 0: never */
 } PluginRequest;
 
-extern List *plugin_options(ArrayType *array);
-extern RangeReader *plugin_rows_open(const PluginRequest *request);
-extern bool plugin_rows_next(RangeReader *reader, Datum *values);
+extern List *range_plugin_options(ArrayType *array);
+extern RangeReader *range_plugin_open(const PluginRequest *request);
+extern bool range_plugin_next(RangeReader *reader, Datum *values);
 
 #endif							/* SLOTCTL_RANGE_PLUGIN_H */

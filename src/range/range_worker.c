@@ -101,7 +101,7 @@ range_redo_lsn(void)
 XLogRecPtr
 range_hold_wal(XLogRecPtr lsn)
 {
-	return pin_wal_if_possible(lsn);
+	return slot_reserve_wal_if_possible(lsn);
 }
 
 static void
@@ -157,7 +157,7 @@ range_use_plugin(const char *plugin, List *options, XLogRecPtr two_phase_at,
 	slot_two_phase_at(slot) = two_phase_at;
 	SpinLockRelease(&slot->mutex);
 
-	decoding = builder_begin(&plan, shared->start, shared->end, false, options, write);
+	decoding = snapshot_seed_begin(&plan, shared->start, shared->end, false, options, write);
 	decoding->twophase &= !XLogRecPtrIsInvalid(two_phase_at);
 	decoding->streaming = false;
 	return decoding;
@@ -167,7 +167,7 @@ range_use_plugin(const char *plugin, List *options, XLogRecPtr two_phase_at,
 LogicalDecodingContext *
 range_use_callbacks(const OutputPluginCallbacks *callbacks)
 {
-	decoding = builder_begin(&plan, shared->start, shared->end, true, NIL, NULL);
+	decoding = snapshot_seed_begin(&plan, shared->start, shared->end, true, NIL, NULL);
 	decoding->fast_forward = false;
 	decoding->callbacks = *callbacks;
 	decoding->callbacks.shutdown_cb = NULL;
@@ -276,7 +276,7 @@ process_record(XLogReaderState *record, RecordFilter filter, void *arg)
 	if (XLogRecGetRmid(record) == RM_STANDBY_ID && wal_running_xacts(record) != NULL)
 		pass_running_xacts(wal_running_xacts(record));
 	else if (verdict == RECORD_SKIP || XLogRecGetRmid(record) == RM_XLOG_ID)
-		builder_observe(decoding);
+		snapshot_seed_observe(decoding);
 	else
 		LogicalDecodingProcessRecord(decoding, record);
 	return true;
@@ -318,8 +318,8 @@ become_like_caller(const char *settings)
 	BackgroundWorkerInitializeConnectionByOid(shared->database, shared->login_role,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	SetCurrentRoleId(shared->current_role, shared->is_superuser);
-	worker_set_option("default_transaction_isolation", "read committed", PGC_S_SESSION);
-	worker_set_option("transaction_timeout", "0", PGC_S_SESSION);
+	bgw_set_option("default_transaction_isolation", "read committed", PGC_S_SESSION);
+	bgw_set_option("transaction_timeout", "0", PGC_S_SESSION);
 
 	StartTransactionCommand();
 
@@ -329,28 +329,28 @@ become_like_caller(const char *settings)
 	{
 		const char *value = settings + strlen(settings) + 1;
 
-		worker_set_option(settings, value, PGC_S_SESSION);
+		bgw_set_option(settings, value, PGC_S_SESSION);
 		settings = value + strlen(value) + 1;
 	}
 	CommitTransactionCommand();
 }
 
 static void
-pin_and_prove(void)
+reserve_and_verify(void)
 {
-	Target		target = {.position = shared->start, .end = shared->end};
+	RestartRequest target = {.position = shared->start, .end = shared->end};
 	Mark		mark = {0};
-	Reach		reach;
+	RestartPoint point;
 
 	StartTransactionCommand();
 	slot_create_ephemeral(psprintf(OWN_SLOT_PREFIX "range_%d", MyProcPid), OWN_PLUGIN);
-	reach = reach_position(&target, NULL);
-	if (reach.refusal != NULL)
+	point = restart_point_find(&target, NULL);
+	if (point.refusal != NULL)
 	{
 		ReplicationSlotRelease();
-		reach_refuse(&target, reach.refusal);
+		restart_point_refuse(&target, point.refusal);
 	}
-	plan = reach.plan;
+	plan = point.plan;
 	(void) marks_first(marks_from_lsn(plan.restart_lsn, BackwardScanDirection), &mark);
 	redo_lsn = mark.redo;
 	CommitTransactionCommand();
@@ -400,7 +400,7 @@ slotctl_decoder_main(Datum argument)
 	pgstat_report_activity(STATE_RUNNING, psprintf("decoding %X/%X to %X/%X",
 												   LSN_FORMAT_ARGS(shared->start),
 												   LSN_FORMAT_ARGS(shared->end)));
-	pin_and_prove();
+	reserve_and_verify();
 	wait_for_share(number);
 
 	arguments.data = shm_toc_lookup(toc, RANGE_KEY_ARGUMENTS, false);

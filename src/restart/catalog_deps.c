@@ -33,9 +33,9 @@ static List *add_type(List *needs, Oid typid);
 static List *
 add(List *needs, int32 kind, uint32 value, Oid catalog, Oid object)
 {
-	Need	   *need = palloc(sizeof(Need));
+	CatalogDep *need = palloc(sizeof(CatalogDep));
 
-	*need = (Need) {.key = {kind, value}, .catalog = catalog, .object = object};
+	*need = (CatalogDep) {.key = {kind, value}, .catalog = catalog, .object = object};
 	return lappend(needs, need);
 }
 
@@ -147,7 +147,7 @@ add_indexes(List *needs, Oid relid)
 
 /* A list of Need, with repeats. */
 List *
-needs_of_relation(Oid relid)
+catalog_deps_of_relation(Oid relid)
 {
 	List	   *needs = add(NIL, KEY_CATALOG_FILES, 0, InvalidOid, InvalidOid);
 	ListCell   *cell;
@@ -176,7 +176,7 @@ needs_of_relation(Oid relid)
 }
 
 char *
-need_describe(const Need *need)
+catalog_dep_describe(const CatalogDep *need)
 {
 	ObjectAddress address = {need->catalog, need->object, 0};
 	char	   *description;

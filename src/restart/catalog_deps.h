@@ -22,14 +22,14 @@ typedef struct CatalogKey
 	uint32		value;			/* for a system cache, the hash of the key */
 } CatalogKey;
 
-typedef struct Need
+typedef struct CatalogDep
 {
 	CatalogKey	key;
 	Oid			catalog;		/* the object, to name it; may be invalid */
 	Oid			object;
-} Need;
+} CatalogDep;
 
-extern List *needs_of_relation(Oid relid);
-extern char *need_describe(const Need *need);
+extern List *catalog_deps_of_relation(Oid relid);
+extern char *catalog_dep_describe(const CatalogDep *need);
 
 #endif							/* SLOTCTL_CATALOG_DEPS_H */

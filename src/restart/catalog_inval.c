@@ -30,17 +30,17 @@ typedef struct Writer
 	List	   *changes;		/* of CatalogChange, with key and lsn */
 } Writer;
 
-struct DdlLog
+struct CatalogInvalLog
 {
 	HTAB	   *writers;
 	HTAB	   *changes;
 };
 
 /* An empty log in the current memory context. */
-DdlLog *
-ddl_log_create(void)
+CatalogInvalLog *
+catalog_inval_create(void)
 {
-	DdlLog	   *log = palloc(sizeof(DdlLog));
+	CatalogInvalLog *log = palloc(sizeof(CatalogInvalLog));
 
 	log->writers = hash_table_create("catalog writers", sizeof(TransactionId), sizeof(Writer),
 									 CurrentMemoryContext);
@@ -71,7 +71,7 @@ note_change(Writer *writer, int32 kind, uint32 value)
 }
 
 static void
-add_written_row(DdlLog *log, XLogReaderState *record)
+add_written_row(CatalogInvalLog *log, XLogReaderState *record)
 {
 	RelFileLocator file = new_cid_locator((xl_heap_new_cid *) XLogRecGetData(record));
 	TransactionId xid = XLogRecGetXid(record);
@@ -120,7 +120,7 @@ add_message(Writer *writer, const SharedInvalidationMessage *message)
 }
 
 static void
-end_command(DdlLog *log, XLogReaderState *record)
+end_command(CatalogInvalLog *log, XLogReaderState *record)
 {
 	const xl_xact_invals *invalidations = (xl_xact_invals *) XLogRecGetData(record);
 	TransactionId xid = XLogRecGetXid(record);
@@ -135,7 +135,7 @@ end_command(DdlLog *log, XLogReaderState *record)
 }
 
 static void
-commit_change(DdlLog *log, const CatalogChange *made, TransactionId top, XLogRecPtr commit_lsn)
+commit_change(CatalogInvalLog *log, const CatalogChange *made, TransactionId top, XLogRecPtr commit_lsn)
 {
 	bool		found;
 	CatalogChange *change = hash_search(log->changes, &made->key, HASH_ENTER, &found);
@@ -151,7 +151,7 @@ commit_change(DdlLog *log, const CatalogChange *made, TransactionId top, XLogRec
 }
 
 static void
-end_writer(DdlLog *log, TransactionId xid, TransactionId top, XLogReaderState *record)
+end_writer(CatalogInvalLog *log, TransactionId xid, TransactionId top, XLogReaderState *record)
 {
 	Writer	   *writer = hash_search(log->writers, &xid, HASH_FIND, NULL);
 	ListCell   *cell;
@@ -169,7 +169,7 @@ end_writer(DdlLog *log, TransactionId xid, TransactionId top, XLogReaderState *r
 
 /* Takes the records in WAL order; those of indexes may be left out. */
 void
-ddl_log_add(DdlLog *log, XLogReaderState *record)
+catalog_inval_add(CatalogInvalLog *log, XLogReaderState *record)
 {
 	TransactionId top = wal_ended_xid(record);
 
@@ -190,7 +190,7 @@ ddl_log_add(DdlLog *log, XLogReaderState *record)
 
 /* NULL if no transaction that has committed changed the entry. */
 const CatalogChange *
-ddl_log_find(DdlLog *log, CatalogKey key)
+catalog_inval_find(CatalogInvalLog *log, CatalogKey key)
 {
 	return hash_search(log->changes, &key, HASH_FIND, NULL);
 }

@@ -21,10 +21,10 @@ typedef struct CatalogChange
 									 * before */
 } CatalogChange;
 
-typedef struct DdlLog DdlLog;
+typedef struct CatalogInvalLog CatalogInvalLog;
 
-extern DdlLog *ddl_log_create(void);
-extern void ddl_log_add(DdlLog *log, XLogReaderState *record);
-extern const CatalogChange *ddl_log_find(DdlLog *log, CatalogKey key);
+extern CatalogInvalLog *catalog_inval_create(void);
+extern void catalog_inval_add(CatalogInvalLog *log, XLogReaderState *record);
+extern const CatalogChange *catalog_inval_find(CatalogInvalLog *log, CatalogKey key);
 
 #endif							/* SLOTCTL_CATALOG_INVAL_H */

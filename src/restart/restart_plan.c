@@ -42,18 +42,18 @@ plan_extend(MarkChain *chain, const Mark *mark, RestartPlan *plan)
 	chain->length++;
 
 	plan->read_lsn = mark->lsn;
-	if (chain->length < CHAIN_LENGTH)
+	if (chain->length < MARK_CHAIN_LENGTH)
 	{
 		plan->restart_lsn = mark->lsn;
 		plan->xmin = mark->xmin;
 		plan->snapshot = mark_is_quiet(mark) && !mark->is_shutdown ? SNAPSHOT_QUIET : SNAPSHOT_BUILT;
 	}
-	return chain->length == CHAIN_LENGTH || mark_is_quiet(mark);
+	return chain->length == MARK_CHAIN_LENGTH || mark_is_quiet(mark);
 }
 
 /* What the record says as a mark; false if it is of no kind that can be one. */
 bool
-plan_mark_of_record(XLogReaderState *record, Mark *mark)
+restart_plan_mark_of_record(XLogReaderState *record, Mark *mark)
 {
 	const xl_running_xacts *running = wal_running_xacts(record);
 
@@ -104,7 +104,7 @@ next_logged_mark(XLogReaderState *reader, bool with_shutdowns, Mark *mark)
 	wal_skim(reader, SKIM_DATA);
 	while (wal_next(reader))
 	{
-		if (plan_mark_of_record(reader, mark) &&
+		if (restart_plan_mark_of_record(reader, mark) &&
 			(!mark->is_shutdown || (with_shutdowns && !transaction_survived(mark))))
 			return true;
 	}
@@ -165,14 +165,14 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 		for (int i = list_length(marks) - 1; i >= 0 && !complete; i--)
 		{
 			const Mark *next = list_nth(marks, i);
-			bool		lacks_restart = chain.length < CHAIN_LENGTH - 1;
+			bool		lacks_restart = chain.length < MARK_CHAIN_LENGTH - 1;
 
 			complete = plan_extend(&chain, next, plan);
 			if (!lacks_restart)
 				continue;
 			if (!snapshot_file_exists(next->lsn))
 				unread = *next;
-			else if (chain.length == CHAIN_LENGTH - 1)
+			else if (chain.length == MARK_CHAIN_LENGTH - 1)
 				can_borrow = XLogRecPtrIsInvalid(unread.lsn) || mark_precedes(next, &unread);
 		}
 		list_free_deep(marks);
@@ -191,7 +191,7 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 
 /* False if the source does not reach back far enough. */
 bool
-plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan)
+restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 {
 	if (source == PLAN_FROM_MARKS)
 		return plan_from_marks(position, plan);
@@ -210,7 +210,7 @@ end_of_first_chain(XLogRecPtr from, TransactionId min_xmin, bool with_shutdowns)
 	while (!complete && next_logged_mark(reader, with_shutdowns, &mark))
 	{
 		if (TransactionIdFollowsOrEquals(mark.xmin, min_xmin))
-			complete = chain_extend(&chain, &mark);
+			complete = mark_chain_extend(&chain, &mark);
 	}
 	wal_close(reader);
 	return complete ? chain.last.lsn : InvalidXLogRecPtr;
@@ -222,14 +222,14 @@ end_of_first_chain(XLogRecPtr from, TransactionId min_xmin, bool with_shutdowns)
  * InvalidXLogRecPtr if there is none yet.
  */
 XLogRecPtr
-plan_first_position(XLogRecPtr from, TransactionId min_xmin)
+restart_plan_first_position(XLogRecPtr from, TransactionId min_xmin)
 {
 	return end_of_first_chain(from, min_xmin, true);
 }
 
 /* Where the server's builder, unaided, is consistent; invalid if not yet. */
 XLogRecPtr
-plan_consistent_point(XLogRecPtr from)
+restart_plan_consistent_point(XLogRecPtr from)
 {
 	return end_of_first_chain(from, InvalidTransactionId, false);
 }

@@ -33,11 +33,11 @@ typedef enum PlanSource
 	PLAN_FROM_WAL
 } PlanSource;
 
-extern bool plan_restart(XLogRecPtr position, PlanSource source, RestartPlan *plan);
+extern bool restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan);
 extern char *snapshot_file_path(XLogRecPtr lsn);
 extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
-extern bool plan_mark_of_record(XLogReaderState *record, Mark *mark);
-extern XLogRecPtr plan_consistent_point(XLogRecPtr from);
-extern XLogRecPtr plan_first_position(XLogRecPtr from, TransactionId min_xmin);
+extern bool restart_plan_mark_of_record(XLogReaderState *record, Mark *mark);
+extern XLogRecPtr restart_plan_consistent_point(XLogRecPtr from);
+extern XLogRecPtr restart_plan_first_position(XLogRecPtr from, TransactionId min_xmin);
 
 #endif							/* SLOTCTL_RESTART_PLAN_H */

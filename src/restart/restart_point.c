@@ -5,7 +5,7 @@
  * Every feature comes through here, whether it makes a slot, moves one, copies
  * one to a standby or reads a range.  The pin comes before the proof, so that
  * what was proven cannot go away.  Cheap ways are tried first: marks before a
- * search of the WAL, a witness or the floor before wal_proof().
+ * search of the WAL, a witness or the floor before verify_wal().
  */
 #include "postgres.h"
 
@@ -60,42 +60,42 @@ why_no_plan(XLogRecPtr position)
 
 /* A range that loses its WAL fails at once and harms nothing, so it may try. */
 static const char *
-pin_plan(const Target *target, const RestartPlan *plan)
+reserve_plan(const RestartRequest *target, const RestartPlan *plan)
 {
 	const char *refusal = NULL;
 
-	if (XLogRecPtrIsInvalid(target->end) || pin_wal_if_possible(plan->read_lsn) > plan->read_lsn)
-		refusal = pin_wal(plan->read_lsn);
+	if (XLogRecPtrIsInvalid(target->end) || slot_reserve_wal_if_possible(plan->read_lsn) > plan->read_lsn)
+		refusal = slot_reserve_wal(plan->read_lsn);
 	if (refusal == NULL)
-		pin_catalog(plan->xmin);
+		slot_reserve_catalog(plan->xmin);
 	return refusal;
 }
 
 static bool
-cheaply_proven(const Target *target, const RestartPlan *plan, const ReplicationSlot *self)
+cheaply_proven(const RestartRequest *target, const RestartPlan *plan, const ReplicationSlot *self)
 {
-	return proof_by_slot(plan, self) ||
-		((target->trust_floor || RecoveryInProgress()) && proof_by_floor(plan, self));
+	return verify_by_slot(plan, self) ||
+		((target->trust_horizon || RecoveryInProgress()) && verify_on_standby(plan, self));
 }
 
 /* Nothing that the oldest running transaction or a later one deleted is gone. */
 static TransactionId
-pin_running_xmin(void)
+reserve_running_xmin(void)
 {
-	pin_catalog(GetLatestSnapshot()->xmin);
+	slot_reserve_catalog(GetLatestSnapshot()->xmin);
 	return GetLatestSnapshot()->xmin;
 }
 
 /* With no plan at all, reads from as early as it can and hopes for the best. */
 static bool
-pin_any_start(XLogRecPtr position, RestartPlan *plan)
+reserve_any_start(XLogRecPtr position, RestartPlan *plan)
 {
-	XLogReaderState *reader = wal_open(pin_oldest_wal(), position + 1);
-	bool		pinned = wal_next(reader) && pin_wal(reader->ReadRecPtr) == NULL;
+	XLogReaderState *reader = wal_open(slot_reserve_oldest_lsn(), position + 1);
+	bool		reserved = wal_next(reader) && slot_reserve_wal(reader->ReadRecPtr) == NULL;
 
 	*plan = (RestartPlan) {.restart_lsn = reader->ReadRecPtr, .read_lsn = reader->ReadRecPtr};
 	wal_close(reader);
-	return pinned;
+	return reserved;
 }
 
 static void
@@ -112,47 +112,47 @@ warn_forced(XLogRecPtr position, const char *refusal)
  * Makes the acquired slot hold what the target needs.  "self" is that slot as
  * it was before; after a refusal it may hold more than that.
  */
-Reach
-reach_position(const Target *target, const ReplicationSlot *self)
+RestartPoint
+restart_point_find(const RestartRequest *target, const ReplicationSlot *self)
 {
-	Reach		reach = {0};
-	bool		pinned = false;
+	RestartPoint point = {0};
+	bool		reserved = false;
 
 	for (size_t i = 0; i < lengthof(sources); i++)
 	{
 		RestartPlan plan;
 
-		if (!plan_restart(target->position, sources[i], &plan))
+		if (!restart_plan_make(target->position, sources[i], &plan))
 			continue;
-		reach.refusal = pin_plan(target, &plan);
-		if (reach.refusal != NULL)
+		point.refusal = reserve_plan(target, &plan);
+		if (point.refusal != NULL)
 			continue;
-		reach.plan = plan;
-		reach.catalog_xmin = plan.xmin;
+		point.plan = plan;
+		point.catalog_xmin = plan.xmin;
 		if (cheaply_proven(target, &plan, self))
-			return reach;
-		pinned = true;
+			return point;
+		reserved = true;
 	}
 
-	if (pinned && (target->cheap_only || reach.plan.snapshot == SNAPSHOT_BORROWED))
-		reach.refusal = psprintf("No slot is known to have held the catalog rows of transaction %u and later.",
-								 reach.plan.xmin);
-	else if (pinned)
+	if (reserved && (target->cheap_only || point.plan.snapshot == SNAPSHOT_BORROWED))
+		point.refusal = psprintf("No slot is known to have held the catalog rows of transaction %u and later.",
+								 point.plan.xmin);
+	else if (reserved)
 	{
-		reach.catalog_xmin = pin_running_xmin();
-		reach.refusal = wal_proof(&reach.plan, target->position, target->end).cause;
+		point.catalog_xmin = reserve_running_xmin();
+		point.refusal = verify_wal(&point.plan, target->position, target->end).cause;
 	}
-	else if (reach.refusal == NULL)
-		reach.refusal = why_no_plan(target->position);
+	else if (point.refusal == NULL)
+		point.refusal = why_no_plan(target->position);
 
-	if (reach.refusal != NULL && target->force &&
-		(pinned || pin_any_start(target->position, &reach.plan)))
+	if (point.refusal != NULL && target->force &&
+		(reserved || reserve_any_start(target->position, &point.plan)))
 	{
-		warn_forced(target->position, reach.refusal);
-		reach.refusal = NULL;
-		reach.catalog_xmin = pin_running_xmin();
+		warn_forced(target->position, point.refusal);
+		point.refusal = NULL;
+		point.catalog_xmin = reserve_running_xmin();
 	}
-	return reach;
+	return point;
 }
 
 /* The earlier of two positions, either of which may be invalid. */
@@ -169,19 +169,19 @@ first_witnessed(XLogRecPtr oldest_wal)
 	XLogRecPtr	first = InvalidXLogRecPtr;
 	ListCell   *cell;
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		const ReplicationSlot *slot = lfirst(cell);
-		XLogRecPtr	from = Max(proof_held_since(slot), oldest_wal);
+		XLogRecPtr	from = Max(verify_held_since(slot), oldest_wal);
 		XLogRecPtr	position;
 		RestartPlan plan;
 
 		if (!slot_is_usable(slot) || slot_is_own(slot) || earlier(first, from) != from)
 			continue;
-		position = earlier(plan_first_position(from, slot->data.catalog_xmin),
+		position = earlier(restart_plan_first_position(from, slot->data.catalog_xmin),
 						   slot->data.confirmed_flush);
-		if (plan_restart(position, PLAN_FROM_WAL, &plan) && plan.read_lsn >= oldest_wal &&
-			proof_by_slot(&plan, NULL))
+		if (restart_plan_make(position, PLAN_FROM_WAL, &plan) && plan.read_lsn >= oldest_wal &&
+			verify_by_slot(&plan, NULL))
 			first = earlier(first, position);
 	}
 	return first;
@@ -192,29 +192,29 @@ first_witnessed(XLogRecPtr oldest_wal)
  * up to "end" or else for a slot.  InvalidXLogRecPtr if there is none.
  */
 XLogRecPtr
-reach_first_position(XLogRecPtr from, XLogRecPtr end)
+restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
 {
-	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? pin_oldest_wal() : wal_oldest();
+	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? slot_reserve_oldest_lsn() : wal_oldest();
 	XLogRecPtr	known = window_read().oldest.lsn;
 	XLogRecPtr	position = from;
-	Target		target = {0};
+	RestartRequest target = {0};
 	RestartPlan plan;
 
 	if (!XLogRecPtrIsInvalid(known) && known <= from)
 		return from;
 
-	if (!plan_restart(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < oldest_wal)
-		position = plan_first_position(oldest_wal, InvalidTransactionId);
+	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < oldest_wal)
+		position = restart_plan_first_position(oldest_wal, InvalidTransactionId);
 	while (!XLogRecPtrIsInvalid(position) && earlier(known, position) != known &&
-		   plan_restart(position, PLAN_FROM_WAL, &plan))
+		   restart_plan_make(position, PLAN_FROM_WAL, &plan))
 	{
 		Obstacle	obstacle = {0};
 
 		if (cheaply_proven(&target, &plan, NULL))
 			return Max(position, from);
 		if (plan.snapshot == SNAPSHOT_BORROWED)
-			obstacle.passed_at = plan_first_position(plan.restart_lsn, InvalidTransactionId);
-		else if ((obstacle = wal_proof(&plan, position, end)).cause == NULL)
+			obstacle.passed_at = restart_plan_first_position(plan.restart_lsn, InvalidTransactionId);
+		else if ((obstacle = verify_wal(&plan, position, end)).cause == NULL)
 		{
 			known = position;
 			break;
@@ -230,9 +230,9 @@ reach_first_position(XLogRecPtr from, XLogRecPtr end)
 
 /* What to tell someone who asked for a position that is too old. */
 char *
-reach_hint(XLogRecPtr from, XLogRecPtr end)
+restart_point_hint(XLogRecPtr from, XLogRecPtr end)
 {
-	XLogRecPtr	first = reach_first_position(from, end);
+	XLogRecPtr	first = restart_point_first_position(from, end);
 
 	if (XLogRecPtrIsInvalid(first))
 		return pstrdup("No position works yet; slotctl.history tells what history is waiting for.");
@@ -241,9 +241,9 @@ reach_hint(XLogRecPtr from, XLogRecPtr end)
 
 /* Raises the error for a refusal.  The caller has let go of its pins. */
 void
-reach_refuse(const Target *target, const char *refusal)
+restart_point_refuse(const RestartRequest *target, const char *refusal)
 {
-	char	   *hint = reach_hint(target->position, target->end);
+	char	   *hint = restart_point_hint(target->position, target->end);
 	XLogRecPtr	oldest = window_read().oldest.lsn;
 
 	if (!XLogRecPtrIsInvalid(oldest))

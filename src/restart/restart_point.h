@@ -9,26 +9,27 @@
 
 #include "restart/restart_plan.h"
 
-typedef struct Target
+typedef struct RestartRequest
 {
 	XLogRecPtr	position;
 	XLogRecPtr	end;			/* of a range; InvalidXLogRecPtr for a slot */
-	bool		cheap_only;		/* do not try wal_proof() */
-	bool		trust_floor;	/* outside recovery too: see proof_by_floor() */
+	bool		cheap_only;		/* do not try verify_wal() */
+	bool		trust_horizon;	/* outside recovery too: see
+								 * verify_on_standby() */
 	bool		force;			/* go on unproven, with a warning */
-} Target;
+} RestartRequest;
 
-typedef struct Reach
+typedef struct RestartPoint
 {
 	const char *refusal;		/* a sentence, or NULL if the rest is valid */
 	RestartPlan plan;
 	TransactionId catalog_xmin; /* what a slot there may truthfully publish */
-} Reach;
+} RestartPoint;
 
-extern Reach reach_position(const Target *target, const ReplicationSlot *self);
-extern XLogRecPtr reach_first_position(XLogRecPtr from, XLogRecPtr end);
-extern char *reach_hint(XLogRecPtr from, XLogRecPtr end);
-extern void reach_refuse(const Target *target, const char *refusal);
+extern RestartPoint restart_point_find(const RestartRequest *target, const ReplicationSlot *self);
+extern XLogRecPtr restart_point_first_position(XLogRecPtr from, XLogRecPtr end);
+extern char *restart_point_hint(XLogRecPtr from, XLogRecPtr end);
+extern void restart_point_refuse(const RestartRequest *target, const char *refusal);
 extern void require_logical_wal(void);
 extern void require_decoding(void);
 

@@ -72,8 +72,8 @@ seed(LogicalDecodingContext *context, const RestartPlan *plan)
  * to "end".  Output is for the transactions after "position".
  */
 LogicalDecodingContext *
-builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
-			  bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
+snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
+					bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
 {
 	LogicalDecodingContext *context;
 	MemoryContext caller;
@@ -91,11 +91,11 @@ builder_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 
 	wal_skim(context->reader, SKIM_DATA);
 	while (wal_next(context->reader) && context->reader->ReadRecPtr < plan->restart_lsn)
-		builder_observe(context);
+		snapshot_seed_observe(context);
 	wal_skim(context->reader, SKIM_INDEXES);
 
 	if (context->reader->ReadRecPtr != plan->restart_lsn ||
-		!plan_mark_of_record(context->reader, &restart) || restart.xmin != plan->xmin)
+		!restart_plan_mark_of_record(context->reader, &restart) || restart.xmin != plan->xmin)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("the WAL at %X/%X does not match its mark",
@@ -132,7 +132,7 @@ process_without_output(LogicalDecodingContext *context)
  * output: only its effect on the catalogs counts.
  */
 void
-builder_observe(LogicalDecodingContext *context)
+snapshot_seed_observe(LogicalDecodingContext *context)
 {
 	XLogReaderState *record = context->reader;
 	TransactionId xid = XLogRecGetXid(record);
@@ -204,7 +204,7 @@ write_later_snapshots(LogicalDecodingContext *context)
 			wal_is_xlog(reader, XLOG_END_OF_RECOVERY))
 			write_snapshot_file(context);
 		else
-			builder_observe(context);
+			snapshot_seed_observe(context);
 	}
 }
 
@@ -213,14 +213,14 @@ write_later_snapshots(LogicalDecodingContext *context)
  * consistent at the plan's restart point.  A quiet point needs none.
  */
 void
-builder_write_snapshot(const RestartPlan *plan)
+snapshot_seed_write(const RestartPlan *plan)
 {
 	LogicalDecodingContext *context;
 	XLogRecPtr	position = Max(plan->restart_lsn, MyReplicationSlot->data.confirmed_flush);
 
 	if (plan->snapshot == SNAPSHOT_BUILT)
 	{
-		context = builder_begin(plan, position, wal_now(), true, NIL, NULL);
+		context = snapshot_seed_begin(plan, position, wal_now(), true, NIL, NULL);
 		write_snapshot_file(context);
 		if (ddl_is_running(context))
 			write_later_snapshots(context);

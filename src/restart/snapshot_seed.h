@@ -9,10 +9,10 @@
 
 #include "restart/restart_plan.h"
 
-extern LogicalDecodingContext *builder_begin(const RestartPlan *plan, XLogRecPtr position,
-											 XLogRecPtr end, bool fast_forward, List *options,
-											 LogicalOutputPluginWriterWrite write);
-extern void builder_observe(LogicalDecodingContext *context);
-extern void builder_write_snapshot(const RestartPlan *plan);
+extern LogicalDecodingContext *snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position,
+												   XLogRecPtr end, bool fast_forward, List *options,
+												   LogicalOutputPluginWriterWrite write);
+extern void snapshot_seed_observe(LogicalDecodingContext *context);
+extern void snapshot_seed_write(const RestartPlan *plan);
 
 #endif							/* SLOTCTL_SNAPSHOT_SEED_H */

@@ -35,7 +35,7 @@
 
 /* From where the slot holds all: before its floor, a keeper holds only WAL. */
 XLogRecPtr
-proof_held_since(const ReplicationSlot *slot)
+verify_held_since(const ReplicationSlot *slot)
 {
 	return slot_is_keeper(slot) ? slot->data.confirmed_flush : slot->data.restart_lsn;
 }
@@ -50,13 +50,13 @@ slots_in_place_since(XLogRecPtr lsn, const ReplicationSlot *self)
 	List	   *slots = NIL;
 	ListCell   *cell;
 
-	foreach(cell, slots_copy())
+	foreach(cell, slots_read())
 	{
 		ReplicationSlot *slot = lfirst(cell);
 
 		if (self != NULL && strcmp(NameStr(slot->data.name), NameStr(self->data.name)) == 0)
 			*slot = *self;
-		if (slot_is_usable(slot) && proof_held_since(slot) <= lsn)
+		if (slot_is_usable(slot) && verify_held_since(slot) <= lsn)
 			slots = lappend(slots, slot);
 	}
 	return slots;
@@ -66,7 +66,7 @@ slots_in_place_since(XLogRecPtr lsn, const ReplicationSlot *self)
 static bool
 replay_may_have_harmed(const ReplicationSlot *slot, XLogRecPtr lsn)
 {
-	SlotRole	role = slot_note_read(NameStr(slot->data.name)).role;
+	SlotRole	role = slot_meta_read(NameStr(slot->data.name)).role;
 	bool		in_recovery = RecoveryInProgress();
 
 	if (!in_recovery && lsn >= timeline_begin() && (role == SLOT_UNKNOWN || role == SLOT_ORIGINAL))
@@ -84,7 +84,7 @@ holds_xmin(TransactionId held, TransactionId needed)
 
 /* Is some slot a witness for the plan?  For "self", see slots_in_place_since(). */
 bool
-proof_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
+verify_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
 {
 	ListCell   *cell;
 
@@ -102,7 +102,7 @@ proof_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
 
 /* Has some slot kept checkpoints from removing mapping and snapshot files? */
 bool
-proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
+verify_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
 {
 	ListCell   *cell;
 
@@ -115,7 +115,7 @@ proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
 		 * fact.
 		 */
 		if (SERVER_DECODES_IN_RECOVERY || (!RecoveryInProgress() && lsn >= timeline_begin()) ||
-			slot_note_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN)
+			slot_meta_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN)
 			return true;
 	}
 	return false;
@@ -123,7 +123,7 @@ proof_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
 
 /* Is a reader that starts at restart_lsn consistent at once? */
 bool
-proof_has_snapshot(XLogRecPtr restart_lsn)
+verify_has_snapshot(XLogRecPtr restart_lsn)
 {
 	const xl_running_xacts *running = NULL;
 	XLogReaderState *reader;
@@ -145,7 +145,7 @@ proof_has_snapshot(XLogRecPtr restart_lsn)
 
 /* The first LSN from lsn on after which no catalog was rewritten. */
 XLogRecPtr
-proof_mappings_since(XLogRecPtr lsn)
+verify_mappings_since(XLogRecPtr lsn)
 {
 	XLogReaderState *reader = wal_open(lsn, wal_now());
 
@@ -160,7 +160,7 @@ proof_mappings_since(XLogRecPtr lsn)
 
 /* Does the record remove or freeze catalog rows that "xmin" should have held? */
 static bool
-breaks_floor(XLogReaderState *record, TransactionId xmin)
+breaks_horizon(XLogReaderState *record, TransactionId xmin)
 {
 	TransactionId horizon;
 	RelFileLocator file;
@@ -187,7 +187,7 @@ breaks_floor(XLogReaderState *record, TransactionId xmin)
  * InvalidTransactionId and a sentence in *why_not.
  */
 TransactionId
-proof_floor(const char **why_not)
+verify_standby_horizon(const char **why_not)
 {
 	XLogRecPtr	now = wal_now();
 	XLogReaderState *reader;
@@ -206,12 +206,12 @@ proof_floor(const char **why_not)
 	reader = wal_open(lsn_max(newest.lsn, wal_oldest()), now);
 	while (*why_not == NULL && wal_next(reader))
 	{
-		if (breaks_floor(reader, newest.floor_xmin))
+		if (breaks_horizon(reader, newest.horizon_xmin))
 			*why_not = psprintf("The primary lost its keeper after its last mark, as the WAL at %X/%X shows.",
 								LSN_FORMAT_ARGS(reader->ReadRecPtr));
 	}
 	wal_close(reader);
-	return *why_not == NULL ? newest.floor_xmin : InvalidTransactionId;
+	return *why_not == NULL ? newest.horizon_xmin : InvalidTransactionId;
 }
 
 /*
@@ -219,11 +219,11 @@ proof_floor(const char **why_not)
  * or after it if this server's keeper has held the floor's xmin ever since.
  */
 bool
-proof_by_floor(const RestartPlan *plan, const ReplicationSlot *self)
+verify_on_standby(const RestartPlan *plan, const ReplicationSlot *self)
 {
 	const char *why_not;
 
-	return holds_xmin(proof_floor(&why_not), plan->xmin) &&
-		(proof_files_are_held(plan->restart_lsn, self) ||
-		 proof_mappings_since(plan->restart_lsn) == plan->restart_lsn);
+	return holds_xmin(verify_standby_horizon(&why_not), plan->xmin) &&
+		(verify_files_are_held(plan->restart_lsn, self) ||
+		 verify_mappings_since(plan->restart_lsn) == plan->restart_lsn);
 }

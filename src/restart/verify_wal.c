@@ -70,7 +70,7 @@ typedef struct SuspectWriter
 
 typedef struct Proof
 {
-	DdlLog	   *ddl;
+	CatalogInvalLog *ddl;
 	HTAB	   *files;
 	HTAB	   *writers;
 	bool		lacks_mappings; /* is it for a slot on a standby? */
@@ -83,7 +83,7 @@ typedef struct Proof
 
 	/* The last write that cannot be decoded, and its transaction's end. */
 	SuspectWrite spoiled;
-	const Need *spoiled_by;
+	const CatalogDep *spoiled_by;
 	bool		spoiled_by_own_ddl;
 	XLogRecPtr	spoiled_until;
 } Proof;
@@ -166,7 +166,7 @@ collect(Proof *proof, XLogRecPtr from, XLogRecPtr to, XLogRecPtr files_until)
 	while (wal_next(reader))
 	{
 		check_wal_level(proof, reader);
-		ddl_log_add(proof->ddl, reader);
+		catalog_inval_add(proof->ddl, reader);
 		if (reader->ReadRecPtr < files_until)
 			visit_files(proof, reader, collect_file);
 	}
@@ -189,7 +189,7 @@ look_up_files(Proof *proof)
 		else if (get_rel_relkind(file->key.number) != '\0')
 			file->relid = file->key.number;
 		if (OidIsValid(file->relid))
-			file->needs = needs_of_relation(file->relid);
+			file->needs = catalog_deps_of_relation(file->relid);
 	}
 }
 
@@ -207,7 +207,7 @@ find_suspects(Proof *proof)
 
 		foreach(cell, file->needs)
 		{
-			const CatalogChange *change = ddl_log_find(proof->ddl, ((Need *) lfirst(cell))->key);
+			const CatalogChange *change = catalog_inval_find(proof->ddl, ((CatalogDep *) lfirst(cell))->key);
 
 			if (change == NULL || change->commit_lsn < file->first_lsn)
 				file->needs = foreach_delete_current(file->needs, cell);
@@ -244,15 +244,15 @@ note_suspect_write(Proof *proof, FileKey key, XLogReaderState *record)
 }
 
 /* The first need of the write that changed after it, as its transaction sees it. */
-static const Need *
+static const CatalogDep *
 changed_need(Proof *proof, const SuspectWrite *write, TransactionId top)
 {
 	ListCell   *cell;
 
 	foreach(cell, write->file->needs)
 	{
-		const Need *need = lfirst(cell);
-		const CatalogChange *change = ddl_log_find(proof->ddl, need->key);
+		const CatalogDep *need = lfirst(cell);
+		const CatalogChange *change = catalog_inval_find(proof->ddl, need->key);
 
 		if (write->lsn < (change->xid == top ? Max(change->lsn, change->earlier_commit_lsn) :
 						  change->commit_lsn))
@@ -262,16 +262,16 @@ changed_need(Proof *proof, const SuspectWrite *write, TransactionId top)
 }
 
 /* The first need of the write that its own transaction has changed. */
-static const Need *
+static const CatalogDep *
 own_need(Proof *proof, const SuspectWrite *write, TransactionId top)
 {
 	ListCell   *cell;
 
 	foreach(cell, write->file->needs)
 	{
-		const Need *need = lfirst(cell);
+		const CatalogDep *need = lfirst(cell);
 
-		if (ddl_log_find(proof->ddl, need->key)->xid == top)
+		if (catalog_inval_find(proof->ddl, need->key)->xid == top)
 			return need;
 	}
 	return NULL;
@@ -289,8 +289,8 @@ judge_writes(Proof *proof, List *writes, TransactionId top, XLogRecPtr until)
 	foreach(cell, writes)
 	{
 		const SuspectWrite *write = lfirst(cell);
-		const Need *need = changed_need(proof, write, top);
-		const Need *own = need == NULL && proof->lacks_mappings ? own_need(proof, write, top) : NULL;
+		const CatalogDep *need = changed_need(proof, write, top);
+		const CatalogDep *own = need == NULL && proof->lacks_mappings ? own_need(proof, write, top) : NULL;
 
 		if (need != NULL || own != NULL || (TransactionIdIsValid(top) && !OidIsValid(write->file->relid)))
 		{
@@ -379,21 +379,21 @@ static char *
 describe_spoiled(const Proof *proof)
 {
 	const WrittenFile *file = proof->spoiled.file;
-	Need		table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
+	CatalogDep	table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
 
 	if (proof->spoiled_by_own_ddl)
 		return psprintf("The transaction that wrote to %s at %X/%X also ran DDL, and a slot on a standby cannot keep its catalog rows readable. It can on a primary.",
-						need_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn));
+						catalog_dep_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn));
 	if (proof->spoiled_by != NULL && proof->spoiled_by->key.kind == KEY_CATALOG_FILES)
 		return psprintf("System catalog %s was rewritten after the change at %X/%X, and no slot held its rows or mappings.",
-						get_rel_name(ddl_log_find(proof->ddl, proof->spoiled_by->key)->rewritten),
+						get_rel_name(catalog_inval_find(proof->ddl, proof->spoiled_by->key)->rewritten),
 						LSN_FORMAT_ARGS(proof->spoiled.lsn));
 	if (proof->spoiled_by == NULL)
 		return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X and has since been dropped, truncated or rewritten.",
 						former_owner(file->key), LSN_FORMAT_ARGS(proof->spoiled.lsn));
 	return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X, and %s has been changed since.",
-					need_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn),
-					need_describe(proof->spoiled_by));
+					catalog_dep_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn),
+					catalog_dep_describe(proof->spoiled_by));
 }
 
 /*
@@ -401,7 +401,7 @@ describe_spoiled(const Proof *proof)
  * plan, which must not be borrowed.  For a slot, "end" is InvalidXLogRecPtr.
  */
 Obstacle
-wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
+verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl proof",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -411,7 +411,7 @@ wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
 	Obstacle	obstacle = {0};
 	Proof		proof = {.lacks_mappings = XLogRecPtrIsInvalid(end) && RecoveryInProgress()};
 
-	proof.ddl = ddl_log_create();
+	proof.ddl = catalog_inval_create();
 	proof.files = hash_table_create("written files", sizeof(FileKey), sizeof(WrittenFile), context);
 	proof.writers = hash_table_create("suspect writers", sizeof(TransactionId), sizeof(SuspectWriter), context);
 
@@ -427,7 +427,7 @@ wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
 	{
 		obstacle.cause = psprintf("The WAL before %X/%X was written with wal_level below logical.",
 								  LSN_FORMAT_ARGS(proof.logical_since));
-		obstacle.passed_at = plan_first_position(proof.logical_since, InvalidTransactionId);
+		obstacle.passed_at = restart_plan_first_position(proof.logical_since, InvalidTransactionId);
 	}
 	else if (proof.spoiled.file != NULL)
 	{

@@ -14,6 +14,6 @@ typedef struct Obstacle
 								 * yet */
 } Obstacle;
 
-extern Obstacle wal_proof(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end);
+extern Obstacle verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end);
 
 #endif							/* SLOTCTL_VERIFY_WAL_H */

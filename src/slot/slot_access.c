@@ -24,7 +24,7 @@ copy_of(ReplicationSlot *slot)
 
 /* Every slot of the cluster. */
 List *
-slots_copy(void)
+slots_read(void)
 {
 	List	   *slots = NIL;
 
@@ -40,7 +40,7 @@ slots_copy(void)
 
 /* NULL if there is no such slot. */
 ReplicationSlot *
-slot_copy(const char *name)
+slot_read(const char *name)
 {
 	ReplicationSlot *slot;
 
@@ -53,7 +53,7 @@ slot_copy(const char *name)
 }
 
 ReplicationSlot *
-slot_copy_acquired(void)
+slot_read_acquired(void)
 {
 	return copy_of(MyReplicationSlot);
 }
@@ -61,7 +61,7 @@ slot_copy_acquired(void)
 int
 slots_free(void)
 {
-	List	   *slots = slots_copy();
+	List	   *slots = slots_read();
 	int			count = max_replication_slots - list_length(slots);
 
 	list_free_deep(slots);
@@ -98,7 +98,7 @@ slot_is_own(const ReplicationSlot *slot)
 
 /* Is it a user's logical slot that outlives its session? */
 bool
-slot_is_lasting(const ReplicationSlot *slot)
+slot_is_persistent(const ReplicationSlot *slot)
 {
 	return SlotIsLogical(slot) && slot->data.persistency == RS_PERSISTENT &&
 		!slot_is_keeper(slot);

@@ -14,9 +14,9 @@
 
 #define SLOT_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
 
-extern List *slots_copy(void);
-extern ReplicationSlot *slot_copy(const char *name);
-extern ReplicationSlot *slot_copy_acquired(void);
+extern List *slots_read(void);
+extern ReplicationSlot *slot_read(const char *name);
+extern ReplicationSlot *slot_read_acquired(void);
 extern int	slots_free(void);
 
 extern bool slot_name_is_valid(const char *name);
@@ -24,7 +24,7 @@ extern bool slot_name_is_reserved(const char *name);
 
 extern bool slot_is_keeper(const ReplicationSlot *slot);
 extern bool slot_is_own(const ReplicationSlot *slot);
-extern bool slot_is_lasting(const ReplicationSlot *slot);
+extern bool slot_is_persistent(const ReplicationSlot *slot);
 extern bool slot_is_usable(const ReplicationSlot *slot);
 
 extern void slot_check_new(const char *name, const char *plugin);

@@ -18,55 +18,55 @@
 
 #include "slot/slot_meta.h"
 
-#define NOTE_PATH "pg_replslot/%s/pg_slotctl"
-#define NOTE_LINE "1 %c %u %u %llX\n"
+#define META_PATH "pg_replslot/%s/pg_slotctl"
+#define META_LINE "1 %c %u %u %llX\n"
 
-static SlotNote
+static SlotMeta
 read_file(const char *slot_name, XLogRecPtr *as_of)
 {
 	char		path[MAXPGPATH];
 	char		line[64];
-	SlotNote	note = {.role = SLOT_UNKNOWN};
+	SlotMeta	meta = {.role = SLOT_UNKNOWN};
 	FILE	   *file;
 
 	*as_of = InvalidXLogRecPtr;
-	snprintf(path, sizeof(path), NOTE_PATH, slot_name);
+	snprintf(path, sizeof(path), META_PATH, slot_name);
 	file = AllocateFile(path, PG_BINARY_R);
 	if (file == NULL && errno == ENOENT)
-		return note;
+		return meta;
 	if (file == NULL)
 		ereport(ERROR,
 				errcode_for_file_access(),
 				errmsg("could not open file \"%s\": %m", path));
 
 	if (fgets(line, sizeof(line), file) != NULL && strlen(line) >= strlen("1 o 1 0") &&
-		(line[2] == SLOT_ORIGINAL || line[2] == SLOT_COPY || line[2] == SLOT_IMPORTED))
+		(line[2] == SLOT_ORIGINAL || line[2] == SLOT_SYNCED || line[2] == SLOT_IMPORTED))
 	{
 		char	   *rest;
 
-		note.role = (SlotRole) line[2];
-		note.timeline = (TimeLineID) strtoul(line + 3, &rest, 10);
-		note.diverged = strtoul(rest, &rest, 10) != 0;
+		meta.role = (SlotRole) line[2];
+		meta.timeline = (TimeLineID) strtoul(line + 3, &rest, 10);
+		meta.diverged = strtoul(rest, &rest, 10) != 0;
 		*as_of = strtoull(rest, NULL, 16);
 	}
 	(void) FreeFile(file);
-	return note;
+	return meta;
 }
 
 static void
-write_file(const char *slot_name, SlotNote note, XLogRecPtr as_of)
+write_file(const char *slot_name, SlotMeta meta, XLogRecPtr as_of)
 {
 	char		path[MAXPGPATH];
 	char		temporary[MAXPGPATH];
 	FILE	   *file;
 
-	snprintf(path, sizeof(path), NOTE_PATH, slot_name);
-	snprintf(temporary, sizeof(temporary), NOTE_PATH ".%d", slot_name, MyProcPid);
+	snprintf(path, sizeof(path), META_PATH, slot_name);
+	snprintf(temporary, sizeof(temporary), META_PATH ".%d", slot_name, MyProcPid);
 	file = AllocateFile(temporary, PG_BINARY_W);
 	if (file == NULL && errno == ENOENT)
 		return;
 	if (file == NULL ||
-		fprintf(file, NOTE_LINE, (char) note.role, note.timeline, (unsigned) note.diverged,
+		fprintf(file, META_LINE, (char) meta.role, meta.timeline, (unsigned) meta.diverged,
 				(unsigned long long) as_of) < 0 ||
 		FreeFile(file) != 0)
 	{
@@ -82,8 +82,8 @@ write_file(const char *slot_name, SlotNote note, XLogRecPtr as_of)
 }
 
 /* A note that is missing or unreadable has role SLOT_UNKNOWN. */
-SlotNote
-slot_note_read(const char *slot_name)
+SlotMeta
+slot_meta_read(const char *slot_name)
 {
 	XLogRecPtr	as_of;
 
@@ -92,17 +92,17 @@ slot_note_read(const char *slot_name)
 
 /* Durably replaces the note, unless it says so already or the slot is gone. */
 void
-slot_note_write(const char *slot_name, SlotNote note)
+slot_meta_write(const char *slot_name, SlotMeta meta)
 {
 	XLogRecPtr	as_of;
-	SlotNote	old = read_file(slot_name, &as_of);
+	SlotMeta	old = read_file(slot_name, &as_of);
 
-	if (old.role != note.role || old.timeline != note.timeline || old.diverged != note.diverged)
-		write_file(slot_name, note, as_of);
+	if (old.role != meta.role || old.timeline != meta.timeline || old.diverged != meta.diverged)
+		write_file(slot_name, meta, as_of);
 }
 
 XLogRecPtr
-slot_note_as_of(const char *slot_name)
+slot_meta_as_of(const char *slot_name)
 {
 	XLogRecPtr	as_of;
 
@@ -112,10 +112,10 @@ slot_note_as_of(const char *slot_name)
 
 /* Does nothing for a slot without a note. */
 void
-slot_note_set_as_of(const char *slot_name, XLogRecPtr lsn)
+slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn)
 {
-	SlotNote	note = slot_note_read(slot_name);
+	SlotMeta	meta = slot_meta_read(slot_name);
 
-	if (note.role != SLOT_UNKNOWN)
-		write_file(slot_name, note, lsn);
+	if (meta.role != SLOT_UNKNOWN)
+		write_file(slot_name, meta, lsn);
 }

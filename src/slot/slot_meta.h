@@ -11,24 +11,24 @@ typedef enum SlotRole
 {
 	SLOT_UNKNOWN = 0,			/* no note: not ours to touch */
 	SLOT_ORIGINAL = 'o',		/* on a primary: made or checked here */
-	SLOT_COPY = 'c',			/* on a standby: follows the primary's */
+	SLOT_SYNCED = 'c',			/* on a standby: follows the primary's */
 	SLOT_IMPORTED = 'i'			/* on a standby: made by import_slots() */
 } SlotRole;
 
-typedef struct SlotNote
+typedef struct SlotMeta
 {
 	SlotRole	role;
 	TimeLineID	timeline;		/* where its consumer is last known to have
 								 * read */
 	bool		diverged;		/* has the consumer asked for more than we
 								 * have? */
-} SlotNote;
+} SlotMeta;
 
-extern SlotNote slot_note_read(const char *slot_name);
-extern void slot_note_write(const char *slot_name, SlotNote note);
+extern SlotMeta slot_meta_read(const char *slot_name);
+extern void slot_meta_write(const char *slot_name, SlotMeta meta);
 
 /* No mark before this LSN knows better than the slot itself where it stands. */
-extern XLogRecPtr slot_note_as_of(const char *slot_name);
-extern void slot_note_set_as_of(const char *slot_name, XLogRecPtr lsn);
+extern XLogRecPtr slot_meta_as_of(const char *slot_name);
+extern void slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn);
 
 #endif							/* SLOTCTL_SLOT_META_H */

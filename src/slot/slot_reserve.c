@@ -64,7 +64,7 @@ static XLogRecPtr
 oldest_spared_wal(void)
 {
 	XLogRecPtr	oldest = GetRedoRecPtr();
-	List	   *slots = slots_copy();
+	List	   *slots = slots_read();
 	ListCell   *cell;
 
 	foreach(cell, slots)
@@ -97,9 +97,9 @@ oldest_allowed_wal(void)
 				   wal_segment_start(GetRedoRecPtr()));
 }
 
-/* The oldest LSN that pin_wal() is likely to accept. */
+/* The oldest LSN that slot_reserve_wal() is likely to accept. */
 XLogRecPtr
-pin_oldest_wal(void)
+slot_reserve_oldest_lsn(void)
 {
 	XLogRecPtr	oldest = lsn_max(wal_oldest(), oldest_allowed_wal());
 
@@ -136,7 +136,7 @@ try_claim(XLogRecPtr lsn, bool regardless)
 
 /* Holds all WAL from lsn on.  Returns NULL, or a sentence that says why not. */
 const char *
-pin_wal(XLogRecPtr lsn)
+slot_reserve_wal(XLogRecPtr lsn)
 {
 	XLogRecPtr	held = MyReplicationSlot->data.restart_lsn;
 
@@ -171,10 +171,10 @@ pin_wal(XLogRecPtr lsn)
  * can be held, and returns the first LSN from lsn on that is still there.
  */
 XLogRecPtr
-pin_wal_if_possible(XLogRecPtr lsn)
+slot_reserve_wal_if_possible(XLogRecPtr lsn)
 {
-	if (pin_wal(lsn_max(lsn, pin_oldest_wal())) != NULL)
-		(void) pin_wal(GetRedoRecPtr());
+	if (slot_reserve_wal(lsn_max(lsn, slot_reserve_oldest_lsn())) != NULL)
+		(void) slot_reserve_wal(GetRedoRecPtr());
 	return lsn_max(lsn, wal_oldest());
 }
 
@@ -184,7 +184,7 @@ pin_wal_if_possible(XLogRecPtr lsn)
  * do something else.
  */
 void
-pin_snapshot_files(XLogRecPtr lsn)
+slot_reserve_snapshot_files(XLogRecPtr lsn)
 {
 	XLogRecPtr	redo = GetRedoRecPtr();
 
@@ -195,7 +195,7 @@ pin_snapshot_files(XLogRecPtr lsn)
 
 /* Keeps VACUUM from now on off the catalog rows that xmin and later deleted. */
 void
-pin_catalog(TransactionId xmin)
+slot_reserve_catalog(TransactionId xmin)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 

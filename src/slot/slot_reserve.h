@@ -7,10 +7,10 @@
 
 #include "access/xlogdefs.h"
 
-extern const char *pin_wal(XLogRecPtr lsn);
-extern XLogRecPtr pin_oldest_wal(void);
-extern XLogRecPtr pin_wal_if_possible(XLogRecPtr lsn);
-extern void pin_snapshot_files(XLogRecPtr lsn);
-extern void pin_catalog(TransactionId xmin);
+extern const char *slot_reserve_wal(XLogRecPtr lsn);
+extern XLogRecPtr slot_reserve_oldest_lsn(void);
+extern XLogRecPtr slot_reserve_wal_if_possible(XLogRecPtr lsn);
+extern void slot_reserve_snapshot_files(XLogRecPtr lsn);
+extern void slot_reserve_catalog(TransactionId xmin);
 
 #endif							/* SLOTCTL_SLOT_RESERVE_H */

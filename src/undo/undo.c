@@ -58,7 +58,7 @@ struct Undo
 	HTAB	   *entries;
 	List	   *seen;			/* the entries in the order of the range */
 	List	   *tables;
-	RowStack   *stack;
+	UndoSpool  *stack;
 };
 
 static void
@@ -176,7 +176,7 @@ take_row_change(Undo *undo, TableEntry *entry, const ChangeRow *row, int length)
 	entry->file_number = row->file_number;
 	if (entry->nchosen++ == 0)
 		entry->first_commit = row->commit_lsn;
-	row_stack_push(undo->stack, (const char *) row, length);
+	undo_spool_push(undo->stack, (const char *) row, length);
 }
 
 /*
@@ -203,7 +203,7 @@ read_range(Undo *undo, const ChangeQuery *query)
 		if (is_taken_key(row))
 		{
 			if (!bloom_lacks_element(updated_keys, key, sizeof(uint64)))
-				row_stack_push(undo->stack, bytes.data, bytes.len);
+				undo_spool_push(undo->stack, bytes.data, bytes.len);
 		}
 		else if (row->op == OP_TRUNCATE || row->op == OP_DDL)
 			take_event(find_entry(undo, row), row, change_query_has_xid(query, row->xid));
@@ -285,19 +285,19 @@ has_unlogged_sibling(Relation relation)
 static void
 warn_of_doubts(const TableEntry *entry, Relation relation)
 {
-	const TableShape *shape = entry->table.shape;
+	const TableDesc *desc = entry->table.desc;
 
-	if (shape->file_number != entry->file_number)
+	if (desc->file_number != entry->file_number)
 		ereport(WARNING,
 				errcode(ERRCODE_WARNING),
-				errmsg("table %s has been rewritten or truncated since the range", shape->sql_name),
+				errmsg("table %s has been rewritten or truncated since the range", desc->sql_name),
 				errdetail("Old values are restored as they were, without any conversion made since."));
 
 	if (entry->table.inserts && has_unlogged_sibling(relation))
 		ereport(WARNING,
 				errcode(ERRCODE_WARNING),
 				errmsg("partition %s belongs to a table with unlogged or foreign partitions",
-					   shape->sql_name),
+					   desc->sql_name),
 				errdetail("A row that an update moved to one of those is restored, and also stays there."));
 }
 
@@ -322,7 +322,7 @@ describe_tables(Undo *undo, LOCKMODE lock)
 					errmsg("cannot undo changes to table %s", entry->name),
 					errdetail("The table has been dropped since."),
 					errhint("slotctl.changes() shows the old values."));
-		entry->table.shape = table_shape(relation);
+		entry->table.desc = table_desc_build(relation);
 		warn_of_doubts(entry, relation);
 		table_close(relation, NoLock);
 		undo->tables = lappend(undo->tables, &entry->table);
@@ -354,7 +354,7 @@ undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
 									  undo->context);
 	undo->taken_keys = hash_table_create("pg_slotctl undo keys", sizeof(uint64), sizeof(uint64),
 										 undo->context);
-	undo->stack = row_stack_create();
+	undo->stack = undo_spool_create();
 
 	read_range(undo, &query);
 	refuse_obstacles(undo);
@@ -371,11 +371,11 @@ undo_tables(const Undo *undo)
 }
 
 static void
-note_updated_columns(Undo *undo, UndoTable *table, const Statement *statement)
+note_updated_columns(Undo *undo, UndoTable *table, const DmlStatement *statement)
 {
 	MemoryContext caller = MemoryContextSwitchTo(undo->context);
 
-	for (int i = 0; i < table->shape->ncolumns; i++)
+	for (int i = 0; i < table->desc->ncolumns; i++)
 	{
 		if (statement->assign[i] != NULL)
 			table->updated = bms_add_member(table->updated, i + 1);
@@ -425,7 +425,7 @@ undoes_all_since(Undo *undo, const TableEntry *entry)
  * context that is left current, and that the next call resets.  At the end,
  * returns NULL in the context that undo_open() was called in.
  */
-Statement *
+DmlStatement *
 undo_next(Undo *undo, const ChangeRow **change)
 {
 	StringInfoData bytes;
@@ -433,13 +433,13 @@ undo_next(Undo *undo, const ChangeRow **change)
 	MemoryContextSwitchTo(undo->context);
 	MemoryContextReset(undo->row_context);
 
-	while (row_stack_pop(undo->stack, &bytes))
+	while (undo_spool_pop(undo->stack, &bytes))
 	{
 		const ChangeRow *row = (ChangeRow *) bytes.data;
 		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
 		text	   *field = change_row_field(row, CHANGE_UNDO_SQL);
 		StringInfoData packed = {0};
-		Statement  *statement;
+		DmlStatement *statement;
 
 		CHECK_FOR_INTERRUPTS();
 		if (is_taken_key(row))
@@ -450,7 +450,7 @@ undo_next(Undo *undo, const ChangeRow **change)
 		if (row->new_key != 0 && hash_search(undo->taken_keys, &row->new_key, HASH_FIND, NULL))
 			ereport(ERROR,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg(UNDO_CONFLICT_MESSAGE, entry->table.shape->sql_name),
+					errmsg(UNDO_CONFLICT_MESSAGE, entry->table.desc->sql_name),
 					errdetail("The key of the row that transaction %u updated at %X/%X has since passed to another row.",
 							  row->xid, LSN_FORMAT_ARGS(row->lsn)),
 					errhint(UNDO_CONFLICT_HINT));
@@ -458,9 +458,9 @@ undo_next(Undo *undo, const ChangeRow **change)
 		MemoryContextSwitchTo(undo->row_context);
 		packed.data = VARDATA(field);
 		packed.len = VARSIZE(field) - VARHDRSZ;
-		statement = statement_unpack(&packed, entry->table.shape);
-		statement->address_only = statement_is_vague(statement) && !undoes_all_since(undo, entry);
-		if (statement->kind == STATEMENT_UPDATE)
+		statement = dml_deserialize(&packed, entry->table.desc);
+		statement->address_only = dml_is_vague(statement) && !undoes_all_since(undo, entry);
+		if (statement->kind == DML_UPDATE)
 			note_updated_columns(undo, &entry->table, statement);
 		*change = row;
 		return statement;
@@ -472,7 +472,7 @@ undo_next(Undo *undo, const ChangeRow **change)
 void
 undo_close(Undo *undo)
 {
-	row_stack_free(undo->stack);
+	undo_spool_free(undo->stack);
 	hash_destroy(undo->taken_keys);
 	hash_destroy(undo->entries);
 	MemoryContextDelete(undo->row_context);

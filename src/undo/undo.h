@@ -14,7 +14,7 @@
 /* A table that an undo writes to, as it is today. */
 typedef struct UndoTable
 {
-	TableShape *shape;
+	TableDesc  *desc;
 	bool		inserts;		/* what the undo does to it */
 	bool		updates;
 	bool		deletes;
@@ -31,7 +31,7 @@ typedef struct Undo Undo;
 
 extern Undo *undo_open(FunctionCallInfo fcinfo, LOCKMODE lock);
 extern List *undo_tables(const Undo *undo);
-extern Statement *undo_next(Undo *undo, const ChangeRow **change);
+extern DmlStatement *undo_next(Undo *undo, const ChangeRow **change);
 extern void undo_close(Undo *undo);
 
 #endif							/* SLOTCTL_UNDO_H */

@@ -56,7 +56,7 @@ constraint_array(HeapTuple tuple, AttrNumber attribute)
 
 /* May updating these columns, by attribute number, break the constraint? */
 bool
-constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns)
+undo_constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns)
 {
 	ArrayType  *key = constraint_array(copy_row(CONSTROID, constraint),
 									   side == SIDE_REFERENCED ?
@@ -76,11 +76,11 @@ constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns)
 
 /* The constraint to check: for a partition's share of a foreign key, all of it. */
 Oid
-constraint_whole(Oid constraint, ConstraintSide side)
+undo_constraint_whole(Oid constraint, ConstraintSide side)
 {
 	Oid			parent = constraint_form(copy_row(CONSTROID, constraint))->conparentid;
 
-	return side != SIDE_UNIQUE && OidIsValid(parent) ? constraint_whole(parent, side) : constraint;
+	return side != SIDE_UNIQUE && OidIsValid(parent) ? undo_constraint_whole(parent, side) : constraint;
 }
 
 static char *
@@ -220,9 +220,9 @@ duplicates_query(HeapTuple tuple)
  * foreign key never held for are noted, so as not to blame the undo for them.
  */
 char *
-constraint_check_preparation(Oid constraint, ConstraintSide side)
+undo_constraint_preparation(Oid constraint, ConstraintSide side)
 {
-	HeapTuple	tuple = copy_row(CONSTROID, constraint_whole(constraint, side));
+	HeapTuple	tuple = copy_row(CONSTROID, undo_constraint_whole(constraint, side));
 
 	if (side != SIDE_REFERENCED || constraint_form(tuple)->convalidated)
 		return NULL;
@@ -230,9 +230,9 @@ constraint_check_preparation(Oid constraint, ConstraintSide side)
 					constraint_form(tuple)->oid, orphans_clause(tuple, false));
 }
 
-/* The check for one side of a constraint that constraint_whole() gave. */
+/* The check for one side of a constraint that undo_constraint_whole() gave. */
 ConstraintCheck *
-constraint_check(Oid constraint, ConstraintSide side)
+undo_constraint_check(Oid constraint, ConstraintSide side)
 {
 	HeapTuple	tuple = copy_row(CONSTROID, constraint);
 	Form_pg_constraint form = constraint_form(tuple);

@@ -28,9 +28,9 @@ typedef struct ConstraintCheck
 
 #define CONSTRAINT_CHECK_HINT "Choose the related tables and the later transactions too."
 
-extern bool constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns);
-extern Oid	constraint_whole(Oid constraint, ConstraintSide side);
-extern char *constraint_check_preparation(Oid constraint, ConstraintSide side);
-extern ConstraintCheck *constraint_check(Oid constraint, ConstraintSide side);
+extern bool undo_constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns);
+extern Oid	undo_constraint_whole(Oid constraint, ConstraintSide side);
+extern char *undo_constraint_preparation(Oid constraint, ConstraintSide side);
+extern ConstraintCheck *undo_constraint_check(Oid constraint, ConstraintSide side);
 
 #endif							/* SLOTCTL_UNDO_CONSTRAINTS_H */

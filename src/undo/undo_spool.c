@@ -21,7 +21,7 @@
 /* Larger chunks gain nothing. */
 #define MAX_CHUNK_KB 4096
 
-struct RowStack
+struct UndoSpool
 {
 	StringInfoData top;
 	File		file;			/* -1 until something spills */
@@ -29,10 +29,10 @@ struct RowStack
 };
 
 /* An empty stack, in the current memory context. */
-RowStack *
-row_stack_create(void)
+UndoSpool *
+undo_spool_create(void)
 {
-	RowStack   *stack = palloc0(sizeof(RowStack));
+	UndoSpool  *stack = palloc0(sizeof(UndoSpool));
 
 	initStringInfo(&stack->top);
 	stack->file = -1;
@@ -41,7 +41,7 @@ row_stack_create(void)
 
 /* In the file, a chunk too is followed by its length. */
 static void
-spill(RowStack *stack)
+spill(UndoSpool *stack)
 {
 	int			length = stack->top.len;
 
@@ -58,7 +58,7 @@ spill(RowStack *stack)
 }
 
 static void
-reload(RowStack *stack)
+reload(UndoSpool *stack)
 {
 	stack->file_size -= sizeof(int);
 	temp_file_read(stack->file, stack->file_size, &stack->top.len, sizeof(int));
@@ -70,7 +70,7 @@ reload(RowStack *stack)
 }
 
 void
-row_stack_push(RowStack *stack, const char *data, int length)
+undo_spool_push(UndoSpool *stack, const char *data, int length)
 {
 	int			size = MAXALIGN(length + sizeof(int));
 	char	   *start;
@@ -91,7 +91,7 @@ row_stack_push(RowStack *stack, const char *data, int length)
  * next call.  Returns false if the stack is empty.
  */
 bool
-row_stack_pop(RowStack *stack, StringInfo row)
+undo_spool_pop(UndoSpool *stack, StringInfo row)
 {
 	if (stack->top.len == 0)
 	{
@@ -108,7 +108,7 @@ row_stack_pop(RowStack *stack, StringInfo row)
 }
 
 void
-row_stack_free(RowStack *stack)
+undo_spool_free(UndoSpool *stack)
 {
 	if (stack->file >= 0)
 		FileClose(stack->file);

@@ -7,11 +7,11 @@
 
 #include "lib/stringinfo.h"
 
-typedef struct RowStack RowStack;
+typedef struct UndoSpool UndoSpool;
 
-extern RowStack *row_stack_create(void);
-extern void row_stack_push(RowStack *stack, const char *data, int length);
-extern bool row_stack_pop(RowStack *stack, StringInfo row);
-extern void row_stack_free(RowStack *stack);
+extern UndoSpool *undo_spool_create(void);
+extern void undo_spool_push(UndoSpool *stack, const char *data, int length);
+extern bool undo_spool_pop(UndoSpool *stack, StringInfo row);
+extern void undo_spool_free(UndoSpool *stack);
 
 #endif							/* SLOTCTL_UNDO_SPOOL_H */

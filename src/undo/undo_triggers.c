@@ -47,16 +47,16 @@ raised_events(const UndoTable *table)
 	(table->deletes ? TRIGGER_TYPE_DELETE : 0);
 
 	/* Updating an identity column takes a DELETE and an INSERT. */
-	for (int i = 0; table->updates && i < table->shape->ncolumns; i++)
+	for (int i = 0; table->updates && i < table->desc->ncolumns; i++)
 	{
-		if (table->shape->columns[i].is_identity)
+		if (table->desc->columns[i].is_identity)
 			events |= TRIGGER_TYPE_INSERT | TRIGGER_TYPE_DELETE;
 	}
 	return events;
 }
 
 static void
-add_constraint(UndoGuard *guard, const UndoTable *table, const Trigger *trigger)
+add_constraint(UndoTriggers *triggers, const UndoTable *table, const Trigger *trigger)
 {
 	SilentConstraint *silent = palloc(sizeof(SilentConstraint));
 	int			kind = RI_FKey_trigger_type(trigger->tgfoid);
@@ -71,75 +71,75 @@ add_constraint(UndoGuard *guard, const UndoTable *table, const Trigger *trigger)
 	else
 		return;
 
-	guard->constraints = lappend(guard->constraints, silent);
-	preparation = constraint_check_preparation(silent->constraint, silent->side);
+	triggers->constraints = lappend(triggers->constraints, silent);
+	preparation = undo_constraint_preparation(silent->constraint, silent->side);
 	if (preparation != NULL)
-		guard->before = list_append_unique(guard->before, makeString(preparation));
+		triggers->before = list_append_unique(triggers->before, makeString(preparation));
 }
 
 static void
-silence_trigger(UndoGuard *guard, const UndoTable *table, const Trigger *trigger)
+silence_trigger(UndoTriggers *triggers, const UndoTable *table, const Trigger *trigger)
 {
-	const char *table_name = table->shape->sql_name;
+	const char *table_name = table->desc->sql_name;
 	const char *name = quote_identifier(trigger->tgname);
 
-	add_constraint(guard, table, trigger);
+	add_constraint(triggers, table, trigger);
 	if (trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN)
 	{
-		guard->replica_table = table_name;
+		triggers->replica_table = table_name;
 		return;
 	}
 
-	guard->before = lappend(guard->before,
-							makeString(psprintf("ALTER TABLE ONLY %s DISABLE TRIGGER %s;",
-												table_name, name)));
-	guard->after = lappend(guard->after,
-						   makeString(psprintf("ALTER TABLE ONLY %s ENABLE %s TRIGGER %s;",
-											   table_name,
-											   trigger->tgenabled == TRIGGER_FIRES_ALWAYS ?
-											   "ALWAYS" : "REPLICA", name)));
+	triggers->before = lappend(triggers->before,
+							   makeString(psprintf("ALTER TABLE ONLY %s DISABLE TRIGGER %s;",
+												   table_name, name)));
+	triggers->after = lappend(triggers->after,
+							  makeString(psprintf("ALTER TABLE ONLY %s ENABLE %s TRIGGER %s;",
+												  table_name,
+												  trigger->tgenabled == TRIGGER_FIRES_ALWAYS ?
+												  "ALWAYS" : "REPLICA", name)));
 }
 
 static void
-silence_rule(UndoGuard *guard, const UndoTable *table, const RewriteRule *rule)
+silence_rule(UndoTriggers *triggers, const UndoTable *table, const RewriteRule *rule)
 {
 	if (rule->enabled == RULE_FIRES_ON_ORIGIN)
-		guard->replica_table = table->shape->sql_name;
+		triggers->replica_table = table->desc->sql_name;
 	else if (rule->enabled != RULE_DISABLED)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot undo changes to table %s", table->shape->sql_name),
+				errmsg("cannot undo changes to table %s", table->desc->sql_name),
 				errdetail("It has a rule that is enabled with ALWAYS or REPLICA."),
 				errhint("Use ALTER TABLE ... DISABLE RULE for the time of the undo."));
 }
 
 /* Work out the guard for a list of UndoTables, which are locked. */
-UndoGuard *
-undo_guard_create(List *tables)
+UndoTriggers *
+undo_triggers_create(List *tables)
 {
-	UndoGuard  *guard = palloc0(sizeof(UndoGuard));
+	UndoTriggers *triggers = palloc0(sizeof(UndoTriggers));
 	ListCell   *cell;
 
 	foreach(cell, tables)
 	{
 		UndoTable  *table = lfirst(cell);
-		Relation	relation = table_open(table->shape->relid, NoLock);
-		TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
+		Relation	relation = table_open(table->desc->relid, NoLock);
+		TriggerDesc *trigdesc = CopyTriggerDesc(relation->trigdesc);
 		int			events = raised_events(table);
 
 		for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
-			silence_rule(guard, table, relation->rd_rules->rules[i]);
+			silence_rule(triggers, table, relation->rd_rules->rules[i]);
 		table_close(relation, NoLock);
 
-		for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		for (int i = 0; trigdesc != NULL && i < trigdesc->numtriggers; i++)
 		{
-			Trigger    *trigger = &triggers->triggers[i];
+			Trigger    *trigger = &trigdesc->triggers[i];
 
 			if (trigger->tgenabled != TRIGGER_DISABLED && (trigger->tgtype & events) != 0)
-				silence_trigger(guard, table, trigger);
+				silence_trigger(triggers, table, trigger);
 		}
 	}
-	return guard;
+	return triggers;
 }
 
 static bool
@@ -148,26 +148,26 @@ may_be_broken(const SilentConstraint *silent)
 	const UndoTable *table = silent->table;
 
 	return (silent->side == SIDE_REFERENCED ? table->deletes : table->inserts) ||
-		(table->updates && constraint_uses(silent->constraint, silent->side, table->updated));
+		(table->updates && undo_constraint_uses(silent->constraint, silent->side, table->updated));
 }
 
 /* The ConstraintChecks to run, once the undo has given its last statement. */
 List *
-undo_guard_checks(const UndoGuard *guard)
+undo_triggers_checks(const UndoTriggers *triggers)
 {
 	List	   *done[CONSTRAINT_SIDES] = {NIL};
 	List	   *checks = NIL;
 	ListCell   *cell;
 
-	foreach(cell, guard->constraints)
+	foreach(cell, triggers->constraints)
 	{
 		SilentConstraint *silent = lfirst(cell);
-		Oid			whole = constraint_whole(silent->constraint, silent->side);
+		Oid			whole = undo_constraint_whole(silent->constraint, silent->side);
 
 		if (list_member_oid(done[silent->side], whole) || !may_be_broken(silent))
 			continue;
 		done[silent->side] = lappend_oid(done[silent->side], whole);
-		checks = lappend(checks, constraint_check(whole, silent->side));
+		checks = lappend(checks, undo_constraint_check(whole, silent->side));
 	}
 	return checks;
 }

@@ -7,16 +7,16 @@
 
 #include "nodes/pg_list.h"
 
-typedef struct UndoGuard
+typedef struct UndoTriggers
 {
 	const char *replica_table;	/* one that needs session_replication_role set
 								 * to replica; NULL if none does */
 	List	   *before;			/* SQL to run first */
 	List	   *after;			/* and last, after the checks */
 	List	   *constraints;	/* those whose triggers will be silent */
-} UndoGuard;
+} UndoTriggers;
 
-extern UndoGuard *undo_guard_create(List *tables);
-extern List *undo_guard_checks(const UndoGuard *guard);
+extern UndoTriggers *undo_triggers_create(List *tables);
+extern List *undo_triggers_checks(const UndoTriggers *triggers);
 
 #endif							/* SLOTCTL_UNDO_TRIGGERS_H */

@@ -66,7 +66,7 @@ timeline_begin(void)
 
 /* Where we left a timeline; InvalidXLogRecPtr unless it is an ancestor. */
 XLogRecPtr
-timeline_fork(TimeLineID ancestor)
+timeline_switchpoint(TimeLineID ancestor)
 {
 	List	   *history = timeline_history();
 

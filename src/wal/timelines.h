@@ -13,6 +13,6 @@ extern List *timeline_history(void);
 extern TimeLineID timeline_at(XLogRecPtr lsn);
 extern TimeLineID timeline_before(XLogRecPtr position);
 extern XLogRecPtr timeline_begin(void);
-extern XLogRecPtr timeline_fork(TimeLineID ancestor);
+extern XLogRecPtr timeline_switchpoint(TimeLineID ancestor);
 
 #endif							/* SLOTCTL_TIMELINES_H */

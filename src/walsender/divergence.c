@@ -39,30 +39,30 @@ void
 divergence_check(void)
 {
 	const char *name = NameStr(MyReplicationSlot->data.name);
-	SlotNote	note = slot_note_read(name);
+	SlotMeta	meta = slot_meta_read(name);
 	XLogRecPtr	start = requested_start();
-	XLogRecPtr	fork;
+	XLogRecPtr	switchpoint;
 
-	if (note.role == SLOT_UNKNOWN || RecoveryInProgress())
+	if (meta.role == SLOT_UNKNOWN || RecoveryInProgress())
 		return;
-	if (!note.diverged)
-		note.timeline = slot_state_of(MyReplicationSlot).timeline;
-	fork = timeline_fork(note.timeline);
-	if (XLogRecPtrIsInvalid(fork))
+	if (!meta.diverged)
+		meta.timeline = slot_state_of(MyReplicationSlot).timeline;
+	switchpoint = timeline_switchpoint(meta.timeline);
+	if (XLogRecPtrIsInvalid(switchpoint))
 		return;
 
-	if (note.diverged || start > fork)
+	if (meta.diverged || start > switchpoint)
 	{
-		note.diverged = true;
-		slot_note_write(name, note);
+		meta.diverged = true;
+		slot_meta_write(name, meta);
 		ereport(slotctl_on_diverged_consumer == DIVERGED_ERROR ? ERROR : WARNING,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the consumer of replication slot \"%s\" has diverged from this server", name),
 				errdetail("It asked to start past %X/%X, the fork where this server left timeline %u. It may hold commits that no longer exist, and would skip new ones.",
-						  LSN_FORMAT_ARGS(fork), note.timeline),
+						  LSN_FORMAT_ARGS(switchpoint), meta.timeline),
 				errhint("Set the consumer's saved offset back to the fork, then run slotctl.seek_slot('%s', '%X/%X').",
-						name, LSN_FORMAT_ARGS(fork)));
+						name, LSN_FORMAT_ARGS(switchpoint)));
 	}
-	slot_note_write(name, (SlotNote) {note.role, timeline_current(), false});
-	requests_ask_for_round();
+	slot_meta_write(name, (SlotMeta) {meta.role, timeline_current(), false});
+	worker_requests_ask_for_cycle();
 }

@@ -29,7 +29,7 @@
 #include "walsender/standby_wait.h"
 
 bool
-standbys_check_names(char **value, void **extra, GucSource source)
+standby_wait_check_names(char **value, void **extra, GucSource source)
 {
 	List	   *names;
 	ListCell   *cell;
@@ -55,7 +55,7 @@ standbys_check_names(char **value, void **extra, GucSource source)
 static XLogRecPtr
 flushed_by(const char *name)
 {
-	ReplicationSlot *slot = slot_copy(name);
+	ReplicationSlot *slot = slot_read(name);
 	XLogRecPtr	lsn = InvalidXLogRecPtr;
 
 	if (slot == NULL)
@@ -80,7 +80,7 @@ latest_first(const void *a, const void *b)
  * held back.  On a standby the setting is for after its promotion.
  */
 XLogRecPtr
-standbys_flushed(void)
+standby_wait_flushed(void)
 {
 	XLogRecPtr	result = PG_UINT64_MAX;
 	int			needed = slotctl_standby_slots_min_confirmed;
@@ -116,7 +116,7 @@ standbys_flushed(void)
 }
 
 void
-standbys_report_wait(int level, XLogRecPtr lsn)
+standby_wait_report_wait(int level, XLogRecPtr lsn)
 {
 	ereport(level,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -202,7 +202,7 @@ wait_for_standbys(XLogRecPtr lsn)
 	int			delay_ms = FIRST_DELAY_MS;
 	XLogRecPtr	flushed;
 
-	while ((flushed = standbys_flushed()) < lsn)
+	while ((flushed = standby_wait_flushed()) < lsn)
 	{
 		if (timer_fired(&pinged_at, wal_sender_timeout > 0 ?
 						Min(wal_sender_timeout / 4, PING_INTERVAL_MS) : PING_INTERVAL_MS))
@@ -218,7 +218,7 @@ wait_for_standbys(XLogRecPtr lsn)
 			stopping = server_is_stopping();
 		}
 		if (!reported && (reported = timer_fired(&held_at, REPORT_AFTER_MS)))
-			standbys_report_wait(LOG, lsn);
+			standby_wait_report_wait(LOG, lsn);
 
 		pause_longer(&delay_ms);
 		if (ConfigReloadPending)
@@ -243,7 +243,7 @@ wait_for_standbys(XLogRecPtr lsn)
  * start of its commit record, and its last message for the end.
  */
 void
-holdback_message(const char *message, size_t length)
+standby_wait_before_message(const char *message, size_t length)
 {
 	static XLogRecPtr released = InvalidXLogRecPtr;
 	uint64		big_endian;

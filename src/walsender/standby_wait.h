@@ -8,13 +8,13 @@
 #include "access/xlogdefs.h"
 #include "utils/guc.h"
 
-extern bool standbys_check_names(char **value, void **extra, GucSource source);
-extern XLogRecPtr standbys_flushed(void);
-extern void standbys_report_wait(int level, XLogRecPtr lsn);
+extern bool standby_wait_check_names(char **value, void **extra, GucSource source);
+extern XLogRecPtr standby_wait_flushed(void);
+extern void standby_wait_report_wait(int level, XLogRecPtr lsn);
 
 /* The protocol's message for all that is streamed. */
 #define COPY_DATA 'd'
 
-extern void holdback_message(const char *message, size_t length);
+extern void standby_wait_before_message(const char *message, size_t length);
 
 #endif							/* SLOTCTL_STANDBY_WAIT_H */

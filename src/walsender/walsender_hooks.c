@@ -43,7 +43,7 @@ static void
 gated_putmessage_noblock(char type, const char *message, size_t length)
 {
 	if (type == COPY_DATA && is_decoding())
-		holdback_message(message, length);
+		standby_wait_before_message(message, length);
 	plain_methods->putmessage_noblock(type, message, length);
 }
 
@@ -55,7 +55,7 @@ on_authentication(Port *port, int status)
 	if (status != STATUS_OK || (am_walsender && !am_db_walsender))
 		return;
 
-	takeover_wait();
+	promotion_check_wait();
 	if (am_db_walsender)
 	{
 		plain_methods = PqCommMethods;
@@ -67,7 +67,7 @@ on_authentication(Port *port, int status)
 }
 
 void
-gate_install(void)
+walsender_hooks_install(void)
 {
 	next_authentication_hook = ClientAuthentication_hook;
 	ClientAuthentication_hook = on_authentication;

@@ -5,6 +5,6 @@
 #ifndef SLOTCTL_WALSENDER_HOOKS_H
 #define SLOTCTL_WALSENDER_HOOKS_H
 
-extern void gate_install(void);
+extern void walsender_hooks_install(void);
 
 #endif							/* SLOTCTL_WALSENDER_HOOKS_H */
