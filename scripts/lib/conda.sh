@@ -8,8 +8,8 @@ else
 	server_cache=${SERVER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pg_slotctl}
 fi
 
-# Prints the pg_config of a major version: the system's, or else one from
-# conda-forge, which is installed if need be.
+# Prints the pg_config of a major version, or of a release such as 17.0: the
+# system's, or else one from conda-forge, which is installed if need be.
 pg_config_of_major() {
 	local system=/usr/lib/postgresql/$1/bin prefix=$server_cache/pg$1
 
@@ -22,7 +22,7 @@ pg_config_of_major() {
 			die "PostgreSQL $1 is not installed: install it or micromamba, or set PG_CONFIG"
 		say "installing PostgreSQL $1 from conda-forge into $prefix"
 		micromamba create -q -y -p "$prefix" --override-channels -c conda-forge \
-			"postgresql=$1" >&2 || die "could not install PostgreSQL $1"
+			"postgresql=$1.*" >&2 || die "could not install PostgreSQL $1"
 	fi
 	echo "$prefix/bin/pg_config"
 }

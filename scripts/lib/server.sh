@@ -5,7 +5,7 @@
 #
 #	find_server; build; stage; start_server 'a_setting = 1'; as_user psql ...
 #
-# PG_CONFIG names the server, or PG its major version.  COPT adds compiler and
+# PG_CONFIG names the server, or PG its version.  COPT adds compiler and
 # linker flags.  KEEP=1 keeps the temporary directory.
 
 # shellcheck source=scripts/lib/common.sh

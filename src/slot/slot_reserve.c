@@ -193,22 +193,32 @@ slot_reserve_snapshot_files(XLogRecPtr lsn)
 		pause_for_checkpointer();
 }
 
-/* Keeps VACUUM from now on off the catalog rows that xmin and later deleted. */
+/*
+ * From now on, keeps VACUUM from removing the catalog rows that xmin or a later
+ * transaction deleted.  Never raises the slot's xmin.
+ *
+ * No lock may be held while the slots' xmin is recomputed: which locks the
+ * server takes there differs between minor releases.  Taking the control lock
+ * exclusively beforehand waits out any backend that has read our old xmin and
+ * is about to publish its result.  Minor releases before February 2026 publish
+ * after releasing that lock, so there a stale result can briefly replace ours,
+ * as it can when the server creates a slot.  The next recomputation repairs
+ * that, and the slot that protected these rows does one when it lets go.
+ */
 void
 slot_reserve_catalog(TransactionId xmin)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
+	if (TransactionIdIsValid(slot->effective_catalog_xmin) &&
+		TransactionIdPrecedesOrEquals(slot->effective_catalog_xmin, xmin))
+		return;
+
 	LWLockAcquire(ReplicationSlotControlLock, LW_EXCLUSIVE);
-	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
-	if (!TransactionIdIsValid(slot->effective_catalog_xmin) ||
-		TransactionIdPrecedes(xmin, slot->effective_catalog_xmin))
-	{
-		SpinLockAcquire(&slot->mutex);
-		slot->effective_catalog_xmin = xmin;
-		SpinLockRelease(&slot->mutex);
-		ReplicationSlotsComputeRequiredXmin(true);
-	}
-	LWLockRelease(ProcArrayLock);
+	SpinLockAcquire(&slot->mutex);
+	slot->effective_catalog_xmin = xmin;
+	SpinLockRelease(&slot->mutex);
 	LWLockRelease(ReplicationSlotControlLock);
+
+	ReplicationSlotsComputeRequiredXmin(false);
 }
