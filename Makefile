@@ -6,6 +6,7 @@ here := $(dir $(firstword $(MAKEFILE_LIST)))
 
 OBJS = pg_slotctl.o $(patsubst $(here)%.c,%.o,$(sort $(wildcard $(here)src/*/*.c)))
 PG_CPPFLAGS = -I$(here)src
+PG_CFLAGS = -fvisibility=hidden
 
 EXTENSION = pg_slotctl
 DATA = pg_slotctl--1.0.sql

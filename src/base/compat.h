@@ -67,9 +67,27 @@
 	shm_mq_send(queue, size, data, nowait)
 #endif
 
+/*
+ * The Makefile hides every symbol that is not marked for export.  Before 16,
+ * the server's headers mark none, so a file with an entry point must include
+ * this one.
+ */
 #if PG_VERSION_NUM < 160000
-extern void _PG_init(void);
-extern void _PG_output_plugin_init(struct OutputPluginCallbacks *callbacks);
+#undef PGDLLEXPORT
+#define PGDLLEXPORT __attribute__((visibility("default")))
+
+#undef PG_FUNCTION_INFO_V1
+#define PG_FUNCTION_INFO_V1(function) \
+	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##function(void); \
+	const Pg_finfo_record *pg_finfo_##function(void) \
+	{ \
+		static const Pg_finfo_record version_1 = {.api_version = 1}; \
+		return &version_1; \
+	} \
+	extern PGDLLEXPORT Datum function(PG_FUNCTION_ARGS)
+
+extern PGDLLEXPORT void _PG_init(void);
+extern PGDLLEXPORT void _PG_output_plugin_init(struct OutputPluginCallbacks *callbacks);
 #endif
 
 #if PG_VERSION_NUM < 170000

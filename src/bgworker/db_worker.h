@@ -8,6 +8,8 @@
 #include "access/xlogdefs.h"
 #include "postmaster/bgworker.h"
 
+#include "base/compat.h"
+
 /* What the launcher asks for.  It travels in bgw_extra. */
 typedef struct CycleOrder
 {

@@ -5,6 +5,8 @@
 #ifndef SLOTCTL_LAUNCHER_H
 #define SLOTCTL_LAUNCHER_H
 
+#include "base/compat.h"
+
 extern void launcher_install(void);
 extern PGDLLEXPORT void slotctl_launcher_main(Datum argument);
 

@@ -12,6 +12,7 @@
 #include "funcapi.h"
 
 #include "base/checks.h"
+#include "base/compat.h"
 #include "position/position.h"
 #include "range/range_plugin.h"
 

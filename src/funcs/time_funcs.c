@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "base/checks.h"
+#include "base/compat.h"
 #include "history/marks.h"
 #include "position/timemap.h"
 #include "restart/restart_plan.h"
