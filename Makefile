@@ -9,7 +9,7 @@ PG_CPPFLAGS = -I$(here)src
 PG_CFLAGS = -fvisibility=hidden
 
 EXTENSION = pg_slotctl
-DATA = pg_slotctl--1.0.sql
+DATA = pg_slotctl--1.0.sql pg_slotctl--1.0--1.1.sql
 
 REGRESS = $(basename $(notdir $(sort $(wildcard $(here)sql/*.sql))))
 REGRESS_OPTS = --load-extension=pg_slotctl --encoding=UTF8 --no-locale

@@ -19,56 +19,119 @@
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/tableam.h"
 #include "access/visibilitymap.h"
 #include "access/xact.h"
 #include "access/xloginsert.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
-#include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "history/store.h"
 
-/* The OID of one of our relations or indexes; invalid without the extension. */
+#define MAX_STORE_COLUMNS 16
+
+/* A storage relation as the extension's scripts make it. */
+typedef struct StoreShape
+{
+	const char *name;
+	int			since;			/* the first version that has it */
+	Oid			types[MAX_STORE_COLUMNS];	/* of its columns; then zeroes */
+} StoreShape;
+
+static const StoreShape shapes[] = {
+	{MARKS_RELATION, EXTENSION_1_0,
+	{TIMESTAMPTZOID, LSNOID, XID8OID, XID8OID, LSNOID, LSNOID, XID8OID, INT8OID, INT8OID, OIDOID}},
+	{PUBLISHED_RELATION, EXTENSION_1_0,
+	{NAMEOID, OIDOID, NAMEOID, LSNOID, BOOLOID, LSNOID, BOOLOID, INT8OID, BOOLOID, LSNOID, XIDOID}},
+	{DISABLED_RELATION, EXTENSION_1_0, {BOOLOID}},
+};
+
+static const StoreShape *
+find_shape(const char *name)
+{
+	for (size_t i = 0; i < lengthof(shapes); i++)
+	{
+		if (strcmp(shapes[i].name, name) == 0)
+			return &shapes[i];
+	}
+	elog(ERROR, "\"%s\" is not a storage relation", name);
+}
+
+static bool
+has_shape(TupleDesc descriptor, const StoreShape *shape)
+{
+	if (descriptor->natts >= MAX_STORE_COLUMNS || OidIsValid(shape->types[descriptor->natts]))
+		return false;
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(descriptor, i);
+
+		if (column->attisdropped || column->atttypid != shape->types[i])
+			return false;
+	}
+	return true;
+}
+
+/* Raises an error unless we can read and write the relation's pages. */
+static void
+check_relation(Relation relation, const StoreShape *shape)
+{
+	if (relation->rd_rel->relkind != RELKIND_MATVIEW ||
+		!OidIsValid(getExtensionOfObject(RelationRelationId, RelationGetRelid(relation))))
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("relation \"%s\" is not the one that pg_slotctl made", shape->name),
+				errhint("Drop the extension and create it again."));
+	if (relation->rd_tableam != GetHeapamTableAmRoutine())
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("relation \"%s\" of pg_slotctl does not use the heap access method", shape->name),
+				errhint("Create the extension with default_table_access_method set to heap."));
+	if (!has_shape(RelationGetDescr(relation), shape))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("relation \"%s\" has columns that this library of pg_slotctl does not know",
+					   shape->name),
+				errhint("Install the library that matches the extension's version in this database, and restart the server."));
+}
+
+/*
+ * Returns the OID of one of the extension's relations or indexes, or
+ * InvalidOid if this database has no such object.
+ */
 Oid
 store_find(const char *name)
 {
-	Relation	extensions = table_open(ExtensionRelationId, AccessShareLock);
-	Oid			relid = InvalidOid;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple	tuple;
+	InstalledExtension extension;
 
-	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
-				CStringGetDatum(EXTENSION_NAME));
-	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	if (HeapTupleIsValid(tuple))
-		relid = get_relname_relid(name, ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace);
-	systable_endscan(scan);
-	table_close(extensions, AccessShareLock);
-	return relid;
+	return extension_find(&extension) ? get_relname_relid(name, extension.schema) : InvalidOid;
 }
 
-/* NULL if the extension is not installed in this database. */
+/*
+ * Opens a storage relation, and checks that it has the columns that its
+ * readers and writers expect.  Returns NULL if this database lacks the
+ * extension, or has a version of it from before that relation.
+ */
 Relation
 store_open(const char *name, LOCKMODE mode)
 {
-	Oid			relid = store_find(name);
-	Relation	relation = OidIsValid(relid) ? try_relation_open(relid, mode) : NULL;
+	const StoreShape *shape = find_shape(name);
+	InstalledExtension extension;
+	Relation	relation;
+	Oid			relid;
 
-	if (relation != NULL &&
-		(relation->rd_rel->relkind != RELKIND_MATVIEW ||
-		 !OidIsValid(getExtensionOfObject(RelationRelationId, relid))))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("relation \"%s\" is not the one that pg_slotctl made", name),
-				errhint("Drop the extension and create it again."));
+	if (!extension_find(&extension) || extension.version < shape->since)
+		return NULL;
+	relid = get_relname_relid(name, extension.schema);
+	relation = OidIsValid(relid) ? try_relation_open(relid, mode) : NULL;
+	if (relation != NULL)
+		check_relation(relation, shape);
 	return relation;
 }
 

@@ -10,7 +10,7 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-#define EXTENSION_NAME "pg_slotctl"
+#include "base/extension.h"
 
 #define MARKS_RELATION "txn_lsn_time"
 #define PUBLISHED_RELATION "carried_slots"
