@@ -18,6 +18,7 @@
 #include "base/compat.h"
 #include "bgworker/activity.h"
 #include "slot/slot_access.h"
+#include "slot/slot_state.h"
 
 static pg_atomic_uint64 *own_transactions;
 
@@ -120,12 +121,10 @@ observe_wal(Activity *activity)
 static bool
 is_same_slot(const ReplicationSlot *old, const ReplicationSlot *new)
 {
-	return strcmp(NameStr(old->data.name), NameStr(new->data.name)) == 0 &&
-		strcmp(NameStr(old->data.plugin), NameStr(new->data.plugin)) == 0 &&
-		old->data.database == new->data.database &&
-		old->data.two_phase == new->data.two_phase &&
-		slot_two_phase_at(old) == slot_two_phase_at(new) &&
-		slot_has_failover(old) == slot_has_failover(new);
+	SlotState	old_state = slot_state_in_memory(old);
+	SlotState	new_state = slot_state_in_memory(new);
+
+	return old->data.database == new->data.database && slot_state_same_kind(&old_state, &new_state);
 }
 
 static void

@@ -18,6 +18,7 @@
 #include "failover/slot_sync.h"
 #include "history/keeper.h"
 #include "restart/verify_horizon.h"
+#include "restart/verify_standby.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
 #include "wal/wal_reader.h"

@@ -20,7 +20,7 @@
 #include "history/store.h"
 #include "history/window.h"
 #include "history/worker_requests.h"
-#include "restart/verify_horizon.h"
+#include "restart/verify_standby.h"
 #include "wal/wal_segments.h"
 
 typedef enum HistoryColumn

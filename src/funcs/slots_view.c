@@ -23,6 +23,7 @@
 #include "history/worker_requests.h"
 #include "position/timemap.h"
 #include "restart/verify_horizon.h"
+#include "restart/verify_standby.h"
 #include "slot/slot_access.h"
 #include "wal/wal_segments.h"
 

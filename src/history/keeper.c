@@ -23,6 +23,7 @@
 #include "history/keeper.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
+#include "slot/slot_write.h"
 #include "wal/wal_reader.h"
 
 /* With less than this, writing a mark would itself exceed the limit. */
@@ -142,7 +143,7 @@ keeper_create(XLogRecPtr restart_lsn)
 void
 keeper_move(XLogRecPtr horizon_lsn, XLogRecPtr redo, TransactionId xmin)
 {
-	ReplicationSlot *keeper = MyReplicationSlot;
+	const ReplicationSlot *keeper = MyReplicationSlot;
 	XLogRecPtr	restart_lsn = redo >= keeper_oldest_allowed() ? Min(redo, horizon_lsn) : horizon_lsn;
 
 	restart_lsn = Max(restart_lsn, keeper->data.restart_lsn);
@@ -151,13 +152,7 @@ keeper_move(XLogRecPtr horizon_lsn, XLogRecPtr redo, TransactionId xmin)
 		keeper->data.catalog_xmin == xmin && keeper->effective_catalog_xmin == xmin)
 		return;
 
-	SpinLockAcquire(&keeper->mutex);
-	keeper->data.restart_lsn = restart_lsn;
-	keeper->data.confirmed_flush = horizon_lsn;
-	keeper->data.catalog_xmin = xmin;
-	keeper->data.persistency = RS_PERSISTENT;
-	SpinLockRelease(&keeper->mutex);
-	slot_save(xmin);
+	slot_write_keeper(restart_lsn, horizon_lsn, xmin);
 }
 
 /*

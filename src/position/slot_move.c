@@ -29,86 +29,11 @@ typedef struct NewSlot
 	SlotRole	role;
 } NewSlot;
 
-SlotState
-slot_state_of(const ReplicationSlot *slot)
-{
-	SlotMeta	meta = slot_meta_read(NameStr(slot->data.name));
-	SlotState	state = {
-		.name = slot->data.name,
-		.plugin = slot->data.plugin,
-		.confirmed_flush = slot->data.confirmed_flush,
-		.two_phase = slot->data.two_phase,
-		.two_phase_at = slot->data.two_phase ? slot_two_phase_at(slot) : InvalidXLogRecPtr,
-		.failover = slot_has_failover(slot),
-		.timeline = timeline_current(),
-	};
-
-	if (meta.role != SLOT_UNKNOWN)
-		state.timeline = Max(meta.timeline, timeline_before(state.confirmed_flush));
-	return state;
-}
-
-/* Do the two differ in nothing but their progress? */
-bool
-slot_state_same_kind(const SlotState *a, const SlotState *b)
-{
-	return strcmp(NameStr(a->name), NameStr(b->name)) == 0 &&
-		strcmp(NameStr(a->plugin), NameStr(b->plugin)) == 0 &&
-		a->two_phase == b->two_phase && a->two_phase_at == b->two_phase_at &&
-		a->failover == b->failover;
-}
-
-/* The caller holds the mutex. */
+/* Error callback.  The argument is the acquired slot as it was before the move. */
 static void
-hold_nothing(ReplicationSlot *slot)
+roll_back_move(int code, Datum argument)
 {
-	slot->data.restart_lsn = InvalidXLogRecPtr;
-	slot->data.catalog_xmin = InvalidTransactionId;
-	slot->effective_catalog_xmin = InvalidTransactionId;
-}
-
-/* Takes the pins off the acquired slot.  The argument is a copy from before them. */
-static void
-put_back(int code, Datum argument)
-{
-	const ReplicationSlot *before = (const ReplicationSlot *) DatumGetPointer(argument);
-	ReplicationSlot *slot = MyReplicationSlot;
-
-	/* We may be here from an error that was raised under a lock. */
-	HOLD_INTERRUPTS();
-	LWLockReleaseAll();
-	SpinLockAcquire(&slot->mutex);
-	slot->data = before->data;
-	slot->effective_catalog_xmin = before->effective_catalog_xmin;
-	SpinLockRelease(&slot->mutex);
-	ReplicationSlotsComputeRequiredXmin(false);
-	ReplicationSlotsComputeRequiredLSN();
-	RESUME_INTERRUPTS();
-}
-
-/* The one write that makes the move.  For held_xmin, see slot_save(). */
-static void
-settle(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
-	   TransactionId held_xmin)
-{
-	ReplicationSlot *slot = MyReplicationSlot;
-
-	SpinLockAcquire(&slot->mutex);
-	slot->data.restart_lsn = restart_lsn;
-	slot->data.catalog_xmin = catalog_xmin;
-	slot->data.confirmed_flush = state->confirmed_flush;
-	slot->data.plugin = state->plugin;
-	slot->data.two_phase = state->two_phase;
-	slot_two_phase_at(slot) = state->two_phase_at;
-	slot_set_failover(slot, state->failover);
-
-	/* What an earlier reader meant to advance to belongs to the old position. */
-	slot->candidate_catalog_xmin = InvalidTransactionId;
-	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
-	slot->candidate_restart_lsn = InvalidXLogRecPtr;
-	slot->candidate_restart_valid = InvalidXLogRecPtr;
-	SpinLockRelease(&slot->mutex);
-	slot_save(held_xmin);
+	slot_roll_back((const ReplicationSlot *) DatumGetPointer(argument));
 }
 
 /* May leave pins on the slot after a refusal or an error. */
@@ -116,16 +41,10 @@ static const char *
 move_acquired(const SlotState *state, RestartRequest target, const ReplicationSlot *before)
 {
 	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
-	ReplicationSlot *slot = MyReplicationSlot;
 	RestartPoint point;
 
 	if (slot_is_invalidated(before))
-	{
-		SpinLockAcquire(&slot->mutex);
-		slot_set_invalidated(slot, false);
-		hold_nothing(slot);
-		SpinLockRelease(&slot->mutex);
-	}
+		slot_clear_invalidation();
 
 	/*
 	 * Going forward, the slot's own restart point will do if no later one
@@ -136,8 +55,8 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 	point = restart_point_find(&target, before);
 	if (forward && (point.refusal != NULL || point.plan.restart_lsn <= before->data.restart_lsn))
 	{
-		settle(state, before->data.restart_lsn, before->data.catalog_xmin,
-			   before->effective_catalog_xmin);
+		slot_write_state(state, before->data.restart_lsn, before->data.catalog_xmin,
+						 before->effective_catalog_xmin);
 		return NULL;
 	}
 	if (point.refusal != NULL)
@@ -153,9 +72,9 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 	 * later rewrite of a catalog leaves mappings for its transactions.  On a
 	 * standby that would be of no use: see verify_wal.c.
 	 */
-	settle(state, point.plan.restart_lsn, point.catalog_xmin,
-		   TransactionIdIsValid(point.plan.xmin) && !RecoveryInProgress() ?
-		   point.plan.xmin : point.catalog_xmin);
+	slot_write_state(state, point.plan.restart_lsn, point.catalog_xmin,
+					 TransactionIdIsValid(point.plan.xmin) && !RecoveryInProgress() ?
+					 point.plan.xmin : point.catalog_xmin);
 	return NULL;
 }
 
@@ -173,14 +92,14 @@ slot_move_acquired(const SlotState *state, RestartRequest target)
 	before = slot_read_acquired();
 	target.position = state->confirmed_flush;
 
-	PG_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+	PG_ENSURE_ERROR_CLEANUP(roll_back_move, PointerGetDatum(before));
 	{
 		refusal = move_acquired(state, target, before);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(put_back, PointerGetDatum(before));
+	PG_END_ENSURE_ERROR_CLEANUP(roll_back_move, PointerGetDatum(before));
 
 	if (refusal != NULL)
-		put_back(0, PointerGetDatum(before));
+		slot_roll_back(before);
 	return refusal;
 }
 
@@ -228,9 +147,7 @@ complete_new_slot(void *arg)
 		return refusal;
 	if (new->temporary)
 	{
-		SpinLockAcquire(&MyReplicationSlot->mutex);
-		MyReplicationSlot->data.persistency = RS_TEMPORARY;
-		SpinLockRelease(&MyReplicationSlot->mutex);
+		slot_set_temporary();
 		return NULL;
 	}
 	if (new->role != SLOT_UNKNOWN)
@@ -278,21 +195,6 @@ slot_move_with_slot(const char *name, Attempt attempt, void *arg)
 			errdetail("The server synchronizes it from the primary."),
 			errhint("Name a logical slot of this database."));
 	pg_unreachable();
-}
-
-/* Makes the acquired slot hold nothing, and fail whoever tries to read it. */
-void
-slot_invalidate(void)
-{
-	ReplicationSlot *slot = MyReplicationSlot;
-
-	if (slot_is_invalidated(slot))
-		return;
-	SpinLockAcquire(&slot->mutex);
-	slot_set_invalidated(slot, true);
-	hold_nothing(slot);
-	SpinLockRelease(&slot->mutex);
-	slot_save(InvalidTransactionId);
 }
 
 /* Best effort: the launcher notices the move by itself a moment later. */

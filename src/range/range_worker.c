@@ -33,6 +33,7 @@
 #include "restart/snapshot_seed.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
+#include "slot/slot_write.h"
 #include "wal/wal_reader.h"
 
 /* Batches start small, so that the first rows come at once, and then double. */
@@ -147,16 +148,7 @@ LogicalDecodingContext *
 range_use_plugin(const char *plugin, List *options, XLogRecPtr two_phase_at,
 				 LogicalOutputPluginWriterWrite write)
 {
-	ReplicationSlot *slot = MyReplicationSlot;
-	NameData	name;
-
-	namestrcpy(&name, plugin);
-	SpinLockAcquire(&slot->mutex);
-	slot->data.plugin = name;
-	slot->data.two_phase = !XLogRecPtrIsInvalid(two_phase_at);
-	slot_two_phase_at(slot) = two_phase_at;
-	SpinLockRelease(&slot->mutex);
-
+	slot_set_plugin(plugin, two_phase_at);
 	decoding = snapshot_seed_begin(&plan, shared->start, shared->end, false, options, write);
 	decoding->twophase &= !XLogRecPtrIsInvalid(two_phase_at);
 	decoding->streaming = false;

@@ -16,6 +16,7 @@
 #include "history/window.h"
 #include "restart/restart_point.h"
 #include "restart/verify_horizon.h"
+#include "restart/verify_standby.h"
 #include "restart/verify_wal.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"

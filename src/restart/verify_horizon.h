@@ -14,7 +14,5 @@ extern bool verify_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
 extern bool verify_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self);
 extern bool verify_has_snapshot(XLogRecPtr restart_lsn);
 extern XLogRecPtr verify_mappings_since(XLogRecPtr lsn);
-extern TransactionId verify_standby_horizon(const char **why_not);
-extern bool verify_on_standby(const RestartPlan *plan, const ReplicationSlot *self);
 
 #endif							/* SLOTCTL_VERIFY_HORIZON_H */

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "base/compat.h"
 #include "slot/slot_access.h"
 
@@ -125,40 +123,4 @@ slot_check_new(const char *name, const char *plugin)
 				errdetail("Plugin \"%s\" and names that begin with \"%s\" are reserved.",
 						  OWN_PLUGIN, OWN_SLOT_PREFIX),
 				errhint("Choose another name or plugin."));
-}
-
-/*
- * Makes and acquires a logical slot that holds nothing yet, and that goes away
- * when it is released or the server crashes.
- */
-void
-slot_create_ephemeral(const char *name, const char *plugin)
-{
-	NameData	plugin_name;
-
-	namestrcpy(&plugin_name, plugin);
-	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, false);
-	SpinLockAcquire(&MyReplicationSlot->mutex);
-	MyReplicationSlot->data.plugin = plugin_name;
-	SpinLockRelease(&MyReplicationSlot->mutex);
-}
-
-/*
- * Writes the acquired slot to disk, and only then lets go of what it no longer
- * holds: after a crash it must not claim rows that have been vacuumed.
- * held_xmin is its catalog_xmin, or an older one to hold without claiming it.
- */
-void
-slot_save(TransactionId held_xmin)
-{
-	ReplicationSlot *slot = MyReplicationSlot;
-
-	ReplicationSlotMarkDirty();
-	ReplicationSlotSave();
-
-	SpinLockAcquire(&slot->mutex);
-	slot->effective_catalog_xmin = held_xmin;
-	SpinLockRelease(&slot->mutex);
-	ReplicationSlotsComputeRequiredXmin(false);
-	ReplicationSlotsComputeRequiredLSN();
 }

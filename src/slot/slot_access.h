@@ -28,7 +28,5 @@ extern bool slot_is_persistent(const ReplicationSlot *slot);
 extern bool slot_is_usable(const ReplicationSlot *slot);
 
 extern void slot_check_new(const char *name, const char *plugin);
-extern void slot_create_ephemeral(const char *name, const char *plugin);
-extern void slot_save(TransactionId held_xmin);
 
 #endif							/* SLOTCTL_SLOT_ACCESS_H */

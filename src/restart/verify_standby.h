@@ -1,0 +1,15 @@
+/*
+ * verify_standby.h
+ *	  Showing, on a standby, that the primary has kept the catalog rows of a plan.
+ */
+#ifndef SLOTCTL_VERIFY_STANDBY_H
+#define SLOTCTL_VERIFY_STANDBY_H
+
+#include "replication/slot.h"
+
+#include "restart/restart_plan.h"
+
+extern TransactionId verify_standby_horizon(const char **why_not);
+extern bool verify_on_standby(const RestartPlan *plan, const ReplicationSlot *self);
+
+#endif							/* SLOTCTL_VERIFY_STANDBY_H */

@@ -1,0 +1,181 @@
+/*
+ * slot_write.c
+ *	  Changing the fields of the acquired slot.
+ *
+ * The server has no interface for giving a slot a position, so we set the
+ * fields of ReplicationSlot ourselves.  Only this file and slot_reserve.c do
+ * that, and they follow the rules that the server's own code follows:
+ *
+ * - Only the process that has acquired a slot changes it, under the slot's
+ *   mutex, so that others never see half of a change.
+ *
+ * - A slot gives up WAL or catalog rows only after its new state is on disk.
+ *   Otherwise it could come back from a crash needing rows that are gone.
+ *
+ * Nothing here checks that a position can be decoded.  That is the caller's
+ * duty; see restart/restart_point.c.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "base/compat.h"
+#include "slot/slot_write.h"
+
+/*
+ * Writes the acquired slot to disk, and then releases what it no longer needs.
+ * VACUUM will respect held_xmin, which may be older than its catalog_xmin.
+ */
+static void
+save_acquired(TransactionId held_xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	ReplicationSlotMarkDirty();
+	ReplicationSlotSave();
+
+	SpinLockAcquire(&slot->mutex);
+	slot->effective_catalog_xmin = held_xmin;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+}
+
+/* Sets or clears the invalidation.  Either way the slot then holds nothing. */
+static void
+reset_acquired(bool invalidated)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	SpinLockAcquire(&slot->mutex);
+	slot_set_invalidated(slot, invalidated);
+	slot->data.restart_lsn = InvalidXLogRecPtr;
+	slot->data.catalog_xmin = InvalidTransactionId;
+	slot->effective_catalog_xmin = InvalidTransactionId;
+	SpinLockRelease(&slot->mutex);
+}
+
+/*
+ * Creates and acquires a logical slot that holds nothing yet, and that goes
+ * away when it is released or the server crashes.
+ */
+void
+slot_create_ephemeral(const char *name, const char *plugin)
+{
+	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, false);
+	slot_set_plugin(plugin, InvalidXLogRecPtr);
+}
+
+/*
+ * Gives the acquired slot, which must be ephemeral, an output plugin.  It
+ * decodes prepared transactions from two_phase_at on, if that is valid.
+ */
+void
+slot_set_plugin(const char *plugin, XLogRecPtr two_phase_at)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+	NameData	name;
+
+	namestrcpy(&name, plugin);
+	SpinLockAcquire(&slot->mutex);
+	slot->data.plugin = name;
+	slot->data.two_phase = !XLogRecPtrIsInvalid(two_phase_at);
+	slot_two_phase_at(slot) = two_phase_at;
+	SpinLockRelease(&slot->mutex);
+}
+
+/* Makes the acquired slot, which must be ephemeral, last as long as the session. */
+void
+slot_set_temporary(void)
+{
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.persistency = RS_TEMPORARY;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+}
+
+/*
+ * Makes the acquired, invalidated slot one that holds nothing and can reserve
+ * again.  slot_write_state() or slot_roll_back() must follow.
+ */
+void
+slot_clear_invalidation(void)
+{
+	reset_acquired(false);
+}
+
+/*
+ * Undoes what was done to the acquired slot in memory since "before" was read
+ * from it.  Safe while handling an error, even one raised under an LWLock.
+ */
+void
+slot_roll_back(const ReplicationSlot *before)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	HOLD_INTERRUPTS();
+	LWLockReleaseAll();
+	SpinLockAcquire(&slot->mutex);
+	slot->data = before->data;
+	slot->effective_catalog_xmin = before->effective_catalog_xmin;
+	SpinLockRelease(&slot->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+	RESUME_INTERRUPTS();
+}
+
+/*
+ * Gives the acquired slot a state and a restart point, in one write to disk.
+ * The caller has reserved them.  VACUUM will respect held_xmin, which may be
+ * older than catalog_xmin.
+ */
+void
+slot_write_state(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
+				 TransactionId held_xmin)
+{
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	SpinLockAcquire(&slot->mutex);
+	slot->data.restart_lsn = restart_lsn;
+	slot->data.catalog_xmin = catalog_xmin;
+	slot->data.confirmed_flush = state->confirmed_flush;
+	slot->data.plugin = state->plugin;
+	slot->data.two_phase = state->two_phase;
+	slot_two_phase_at(slot) = state->two_phase_at;
+	slot_set_failover(slot, state->failover);
+
+	/* What an earlier reader meant to advance to belongs to the old position. */
+	slot->candidate_catalog_xmin = InvalidTransactionId;
+	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_valid = InvalidXLogRecPtr;
+	SpinLockRelease(&slot->mutex);
+	save_acquired(held_xmin);
+}
+
+/*
+ * Sets the acquired keeper, makes it persistent and writes it to disk.  For
+ * what the fields mean in a keeper, see history/keeper.c.
+ */
+void
+slot_write_keeper(XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush, TransactionId catalog_xmin)
+{
+	ReplicationSlot *keeper = MyReplicationSlot;
+
+	SpinLockAcquire(&keeper->mutex);
+	keeper->data.restart_lsn = restart_lsn;
+	keeper->data.confirmed_flush = confirmed_flush;
+	keeper->data.catalog_xmin = catalog_xmin;
+	keeper->data.persistency = RS_PERSISTENT;
+	SpinLockRelease(&keeper->mutex);
+	save_acquired(catalog_xmin);
+}
+
+/* Durably makes the acquired slot hold nothing, and fail whoever tries to read it. */
+void
+slot_invalidate(void)
+{
+	if (slot_is_invalidated(MyReplicationSlot))
+		return;
+	reset_acquired(true);
+	save_acquired(InvalidTransactionId);
+}
