@@ -22,7 +22,7 @@ PG_FUNCTION_INFO_V1(slotctl_consistent_point);
 static void
 require_wal(XLogRecPtr lsn)
 {
-	if (!wal_is_present(lsn))
+	if (!wal_is_readable(lsn))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the WAL at %X/%X is no longer in pg_wal", LSN_FORMAT_ARGS(lsn)),

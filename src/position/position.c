@@ -125,7 +125,7 @@ is_before(XLogRecPtr lsn, PositionArg start)
 {
 	TimestampTz next_commit;
 
-	return !start.is_time || !wal_is_present(lsn) ||
+	return !start.is_time || !wal_is_readable(lsn) ||
 		(position_to_time(lsn, &next_commit) && next_commit < start.time);
 }
 

@@ -77,7 +77,7 @@ time_lower_bound(TimestampTz time)
 
 	if (time < DT_NOEND)
 		(void) marks_first(marks_from_time(time + 1, ForwardScanDirection), &high);
-	if (!marks_first(marks_from_time(time, BackwardScanDirection), &low) || !wal_is_present(low.lsn))
+	if (!marks_first(marks_from_time(time, BackwardScanDirection), &low) || !wal_is_readable(low.lsn))
 	{
 		enough = BISECT_WITHOUT_MARKS;
 		low.lsn = wal_oldest();

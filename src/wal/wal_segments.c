@@ -1,6 +1,10 @@
 /*
  * wal_segments.c
- *	  Where the WAL ends, and how much of it lies in pg_wal.
+ *	  Where the WAL ends, and how much of it can be reserved or read.
+ *
+ * WAL is "present" if it is in pg_wal and no checkpoint has removed it.  Only
+ * such WAL can be reserved by a slot, or read by the server's own readers.  It
+ * is "readable" if wal_open() can be expected to read it.
  */
 #include "postgres.h"
 
@@ -60,6 +64,7 @@ wal_is_future(XLogRecPtr position)
 	return position > next;
 }
 
+/* The first byte of the segment that holds lsn. */
 XLogRecPtr
 wal_segment_start(XLogRecPtr lsn)
 {
@@ -81,6 +86,7 @@ wal_segment_path(XLogRecPtr lsn, List *timelines, char *path)
 	return name;
 }
 
+/* The name of the file that holds lsn, palloc'd. */
 char *
 wal_segment_name(XLogRecPtr lsn)
 {
@@ -90,15 +96,24 @@ wal_segment_name(XLogRecPtr lsn)
 }
 
 static bool
-segment_exists(XLogRecPtr lsn)
+file_exists(XLogRecPtr lsn)
 {
 	char		path[WAL_PATH_SIZE];
 	struct stat status;
 
-	if (lsn / wal_segment_size <= XLogGetLastRemovedSegno())
-		return false;
 	(void) wal_segment_path(lsn, timeline_history(), path);
 	return stat(path, &status) == 0;
+}
+
+/*
+ * Is the one segment that holds lsn present?  A file that was copied back after
+ * its removal does not count: the server refuses it by its number, and the next
+ * checkpoint can take it again whatever the slots reserve.
+ */
+bool
+wal_segment_is_present(XLogRecPtr lsn)
+{
+	return lsn / wal_segment_size > XLogGetLastRemovedSegno() && file_exists(lsn);
 }
 
 /* The start of the unbroken run of segments that reaches now, or "enough". */
@@ -107,21 +122,50 @@ present_since(XLogRecPtr enough)
 {
 	XLogRecPtr	oldest = wal_segment_start(wal_end() - 1);
 
-	while (oldest > enough && segment_exists(oldest - 1))
+	while (oldest > enough && wal_segment_is_present(oldest - 1))
 		oldest -= wal_segment_size;
 	return oldest;
 }
 
-/* From here to now, all WAL is in pg_wal. */
+/* The oldest LSN from which all WAL is present. */
 XLogRecPtr
 wal_oldest(void)
 {
 	return present_since(InvalidXLogRecPtr);
 }
 
-/* Is all WAL from lsn to now in pg_wal? */
+/* Is all WAL from lsn to now present? */
 bool
 wal_is_present(XLogRecPtr lsn)
 {
 	return present_since(lsn) <= lsn;
+}
+
+/*
+ * No WAL before this LSN is readable.  Use it as the limit of a search that
+ * goes backward, not as the place to start one that goes forward.
+ */
+XLogRecPtr
+wal_oldest_readable(void)
+{
+	return wal_oldest();
+}
+
+/* Is all WAL from lsn to now readable? */
+bool
+wal_is_readable(XLogRecPtr lsn)
+{
+	return wal_is_present(lsn);
+}
+
+/* For a refusal: sentences that say why the WAL from lsn on is not present. */
+char *
+wal_why_missing(XLogRecPtr lsn)
+{
+	XLogRecPtr	missing = lsn_max(lsn, wal_oldest() - 1);
+
+	if (file_exists(missing))
+		return psprintf("It needs WAL segment %s, which a checkpoint has removed. The server ignores the file of that name that is in pg_wal now.",
+						wal_segment_name(missing));
+	return psprintf("It needs WAL segment %s, which is no longer in pg_wal.", wal_segment_name(missing));
 }

@@ -1,6 +1,6 @@
 /*
  * wal_segments.h
- *	  Where the WAL ends, and how much of it lies in pg_wal.
+ *	  Where the WAL ends, and how much of it can be reserved or read.
  */
 #ifndef SLOTCTL_WAL_SEGMENTS_H
 #define SLOTCTL_WAL_SEGMENTS_H
@@ -28,9 +28,13 @@ extern XLogRecPtr wal_end(void);
 extern bool wal_is_future(XLogRecPtr position);
 extern XLogRecPtr wal_oldest(void);
 extern bool wal_is_present(XLogRecPtr lsn);
+extern XLogRecPtr wal_oldest_readable(void);
+extern bool wal_is_readable(XLogRecPtr lsn);
+extern char *wal_why_missing(XLogRecPtr lsn);
 
 extern uint32 wal_page_header_size(XLogRecPtr lsn);
 extern XLogRecPtr wal_segment_start(XLogRecPtr lsn);
+extern bool wal_segment_is_present(XLogRecPtr lsn);
 extern char *wal_segment_name(XLogRecPtr lsn);
 extern char *wal_segment_path(XLogRecPtr lsn, List *timelines, char *path);
 
