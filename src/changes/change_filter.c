@@ -72,6 +72,7 @@ typedef struct RecordRows
 } RecordRows;
 
 static const ChangeQuery *query;
+static uint32 other_ops;
 static LogicalDecodingContext *decoding;
 static HTAB *files;
 static KnownFile *latest_file;
@@ -91,11 +92,17 @@ on_schema_change(Datum argument, int cache, uint32 hash)
 	files_stale = true;
 }
 
-/* Once in a worker.  Returns false if the query lets no record be dropped. */
+/*
+ * Call once in a worker.  ops_of_others are the operations to keep from
+ * transactions that the query does not ask for.  Returns false if no record can
+ * be dropped; change_filter_record() must then not be called.
+ */
 bool
-change_filter_init(const ChangeQuery *change_query, LogicalDecodingContext *context)
+change_filter_init(const ChangeQuery *change_query, uint32 ops_of_others,
+				   LogicalDecodingContext *context)
 {
 	query = change_query;
+	other_ops = ops_of_others;
 	decoding = context;
 	if (query->tables != NULL ? !table_filter_is_settled(query->tables) :
 		query->ops == ALL_OPS && query->nxids < 0 &&
@@ -279,10 +286,7 @@ is_unwanted(const OpenTransaction *transaction, XLogReaderState *record, ChangeO
 	if (kind != FILE_WANTED)
 		return kind == FILE_UNWANTED;
 
-	/* An undo has to know which keys other transactions gave out. */
-	if (!transaction->is_wanted && (!query->for_undo || op == OP_DELETE))
-		return true;
-	return (query->ops & OP_BIT(op)) == 0;
+	return ((transaction->is_wanted ? query->ops : other_ops) & OP_BIT(op)) == 0;
 }
 
 static void

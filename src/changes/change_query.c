@@ -15,7 +15,6 @@
 #include "base/compat.h"
 #include "base/string_list.h"
 #include "changes/change_query.h"
-#include "position/position.h"
 
 const char *const change_op_names[CHANGE_OPS] = {
 	[OP_INSERT] = "insert",
@@ -35,21 +34,6 @@ change_query_init(ChangeQuery *query)
 	query->earliest = DT_NOBEGIN;
 	query->latest = DT_NOEND;
 	query->nxids = -1;
-}
-
-/*
- * Ask for what the arguments start_at, end_at and tables of a function say.  A
- * name that matches no table is reported at the given level.
- */
-void
-change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo, int unmatched_level)
-{
-	require_replication();
-
-	change_query_init(query);
-	position_range_args(fcinfo, 0, &query->start, &query->end);
-	if (!PG_ARGISNULL(2))
-		query->tables = table_filter_parse(PG_GETARG_ARRAYTYPE_P(2), unmatched_level);
 }
 
 /* Ask only for these transactions.  The array is sorted and kept. */
@@ -115,13 +99,21 @@ change_query_open(const ChangeQuery *query)
 		pq_sendbytes(request.arguments, (char *) query->xids, query->nxids * sizeof(TransactionId));
 	string_list_pack(request.arguments, query->schema_names);
 	string_list_pack(request.arguments, query->table_names);
+	if (query->mode_arguments != NULL)
+	{
+		pq_sendint32(request.arguments, query->mode_arguments->len);
+		pq_sendbytes(request.arguments, query->mode_arguments->data, query->mode_arguments->len);
+	}
 	if (query->tables != NULL)
 		table_filter_pack(request.arguments, query->tables);
 
 	return range_open(&request);
 }
 
-/* In a worker, read the query that change_query_open() sent. */
+/*
+ * In a worker, read the query that change_query_open() sent.  The pointers in
+ * the copied struct are the caller's, and tell only which parts follow.
+ */
 void
 change_query_unpack(ChangeQuery *query, StringInfo in)
 {
@@ -131,7 +123,15 @@ change_query_unpack(ChangeQuery *query, StringInfo in)
 		pq_copymsgbytes(in, (char *) query->xids, query->nxids * sizeof(TransactionId));
 	query->schema_names = string_list_unpack(in);
 	query->table_names = string_list_unpack(in);
-	query->tables = in->cursor < in->len ? table_filter_unpack(in) : NULL;
+	if (query->mode_arguments != NULL)
+	{
+		int			length = (int) pq_getmsgint(in, sizeof(int32));
+
+		query->mode_arguments = makeStringInfo();
+		appendBinaryStringInfo(query->mode_arguments, pq_getmsgbytes(in, length), length);
+	}
+	if (query->tables != NULL)
+		query->tables = table_filter_unpack(in);
 }
 
 static text *

@@ -32,6 +32,9 @@ typedef enum ChangeColumn
 #define COLUMN_BIT(column) (1U << (column))
 #define ALL_COLUMNS (COLUMN_BIT(CHANGE_COLUMNS) - 1)
 
+/* The columns that depend on the values in the changed row. */
+#define VALUE_COLUMNS (COLUMN_BIT(CHANGE_NOTE + 1) - COLUMN_BIT(CHANGE_OLD_ROW))
+
 typedef enum ChangeOp
 {
 	OP_INSERT,
@@ -47,8 +50,18 @@ typedef enum ChangeOp
 
 extern const char *const change_op_names[CHANGE_OPS];
 
+/* What the workers make of each change.  See change_output.h. */
+typedef enum ChangeMode
+{
+	CHANGE_MODE_COLUMNS,		/* output_columns.c */
+	CHANGE_MODE_UNDO			/* output_undo.c */
+} ChangeMode;
+
 typedef struct ChangeQuery
 {
+	ChangeMode	mode;
+	StringInfo	mode_arguments; /* bytes for the output mode, or NULL */
+
 	XLogRecPtr	start;			/* the range */
 	XLogRecPtr	end;
 	bool		is_window;		/* is the start only where the window starts? */
@@ -64,15 +77,6 @@ typedef struct ChangeQuery
 	List	   *schema_names;	/* NIL for any */
 	List	   *table_names;	/* NIL for any */
 	TableFilter *tables;		/* NULL for any */
-
-	/*
-	 * For an undo, undo_sql is a packed statement; a note is made only where
-	 * that is null; and xids do not apply to TRUNCATE and DDL, which can
-	 * stand in the way whoever did them.  With xids, updates have new_key,
-	 * and so do rows, with no other columns, for the keys that others gave
-	 * out.
-	 */
-	bool		for_undo;
 } ChangeQuery;
 
 /* A row as it is sent.  Columns of variable length follow, as varlenas. */
@@ -82,7 +86,7 @@ typedef struct ChangeRow
 	XLogRecPtr	lsn;
 	TimestampTz commit_time;
 	int64		number;
-	uint64		new_key;		/* a hash of it, or 0; see for_undo */
+	uint64		new_key;		/* a hash, or 0; see output_undo.c */
 	TransactionId xid;
 	Oid			relid;
 	Oid			file_number;	/* the table's, if a row changed */
@@ -103,8 +107,6 @@ change_row_field(const ChangeRow *row, ChangeColumn column)
 }
 
 extern void change_query_init(ChangeQuery *query);
-extern void change_query_from_arguments(ChangeQuery *query, FunctionCallInfo fcinfo,
-										int unmatched_level);
 extern void change_query_set_xids(ChangeQuery *query, TransactionId *xids, int count);
 extern int	change_query_find_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_xid(const ChangeQuery *query, TransactionId xid);

@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "changes/change_scan.h"
+#include "funcs/change_args.h"
 
 PG_FUNCTION_INFO_V1(slotctl_changes);
 PG_FUNCTION_INFO_V1(slotctl_changes_support);
@@ -42,7 +43,7 @@ slotctl_changes(PG_FUNCTION_ARGS)
 	RangeReader *reader;
 	StringInfoData row;
 
-	change_query_from_arguments(&query, fcinfo, WARNING);
+	change_args_read(&query, fcinfo, WARNING);
 	InitMaterializedSRF(fcinfo, 0);
 	change_row_check_descriptor(result->setDesc);
 
@@ -72,7 +73,7 @@ query_from_call(ChangeQuery *query, void *argument)
 
 		datum->value = ExecEvalExpr(lfirst(cell), state->node.ss.ps.ps_ExprContext, &datum->isnull);
 	}
-	change_query_from_arguments(query, fcinfo, WARNING);
+	change_args_read(query, fcinfo, WARNING);
 }
 
 /* The plan's expressions are the call, and then the operands of conditions. */

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "funcs/change_args.h"
 #include "undo/undo.h"
 #include "undo/undo_constraints.h"
 #include "undo/undo_triggers.h"
@@ -256,6 +257,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	Flashback	flashback = {0};
 	Undo	   *undo;
 	UndoTriggers *triggers;
+	ChangeQuery query;
 	int			settings_level;
 	ListCell   *cell;
 
@@ -264,7 +266,9 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	flashback.plan_context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl plans",
 												   ALLOCSET_SMALL_SIZES);
 
-	undo = undo_open(fcinfo, RowExclusiveLock);
+	change_args_read(&query, fcinfo, ERROR);
+	change_args_read_xids(&query, fcinfo, 3);
+	undo = undo_open(&query, RowExclusiveLock);
 	foreach(cell, undo_tables(undo))
 		require_privileges(lfirst(cell));
 

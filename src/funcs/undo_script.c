@@ -18,6 +18,7 @@
 #include "base/append.h"
 #include "base/compat.h"
 #include "deparse/value_text.h"
+#include "funcs/change_args.h"
 #include "undo/undo.h"
 #include "undo/undo_constraints.h"
 #include "undo/undo_triggers.h"
@@ -204,11 +205,14 @@ slotctl_undo(PG_FUNCTION_ARGS)
 	if (SRF_IS_FIRSTCALL())
 	{
 		Script	   *script;
+		ChangeQuery query;
 
 		call = SRF_FIRSTCALL_INIT();
 		MemoryContextSwitchTo(call->multi_call_memory_ctx);
 		call->user_fctx = script = palloc0(sizeof(Script));
-		script->undo = undo_open(fcinfo, AccessShareLock);
+		change_args_read(&query, fcinfo, ERROR);
+		change_args_read_xids(&query, fcinfo, 3);
+		script->undo = undo_open(&query, AccessShareLock);
 		RegisterExprContextCallback(result->econtext, close_undo, PointerGetDatum(script));
 		add_opening(script);
 	}

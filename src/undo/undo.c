@@ -61,21 +61,6 @@ struct Undo
 	UndoSpool  *stack;
 };
 
-static void
-choose_xids(ChangeQuery *query, ArrayType *array)
-{
-	int			count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-	TransactionId *xids = palloc(count * sizeof(TransactionId));
-
-	if (array_contains_nulls(array))
-		ereport(ERROR,
-				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("transaction ID must not be null"));
-
-	memcpy(xids, ARR_DATA_PTR(array), count * sizeof(TransactionId));
-	change_query_set_xids(query, xids, count);
-}
-
 static char *
 table_name(const ChangeRow *row)
 {
@@ -331,19 +316,16 @@ describe_tables(Undo *undo, LOCKMODE lock)
 }
 
 /*
- * Read the changes that the arguments start_at, end_at, tables and xids of a
- * function choose, and lock their tables; or refuse.
+ * Read the changes that a query chooses by range, tables and transactions, and
+ * lock their tables; or refuse.
  */
 Undo *
-undo_open(FunctionCallInfo fcinfo, LOCKMODE lock)
+undo_open(const ChangeQuery *chosen, LOCKMODE lock)
 {
 	Undo	   *undo = palloc0(sizeof(Undo));
-	ChangeQuery query;
+	ChangeQuery query = *chosen;
 
-	change_query_from_arguments(&query, fcinfo, ERROR);
-	if (!PG_ARGISNULL(3))
-		choose_xids(&query, PG_GETARG_ARRAYTYPE_P(3));
-	query.for_undo = true;
+	query.mode = CHANGE_MODE_UNDO;
 	query.columns = COLUMN_BIT(CHANGE_SCHEMA_NAME) | COLUMN_BIT(CHANGE_TABLE_NAME) |
 		COLUMN_BIT(CHANGE_UNDO_SQL) | COLUMN_BIT(CHANGE_NOTE);
 

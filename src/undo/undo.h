@@ -29,7 +29,7 @@ typedef struct Undo Undo;
 #define UNDO_CONFLICT_HINT \
 	"Undo the later changes to the row too, or leave this transaction out."
 
-extern Undo *undo_open(FunctionCallInfo fcinfo, LOCKMODE lock);
+extern Undo *undo_open(const ChangeQuery *chosen, LOCKMODE lock);
 extern List *undo_tables(const Undo *undo);
 extern DmlStatement *undo_next(Undo *undo, const ChangeRow **change);
 extern void undo_close(Undo *undo);
