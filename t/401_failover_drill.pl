@@ -28,7 +28,7 @@ mark($old);
 my $published = position_of($old, 'cdc');
 $workload->run(30);
 sql($old, "SELECT slotctl.create_slot('young', 'test_decoding', now())");
-wait_for_copy($old, $new, 'young');
+wait_for_sync($old, $new, 'young');
 $workload->run(30);
 consume($old, 'cdc');
 $workload->run(30);

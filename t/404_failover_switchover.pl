@@ -22,7 +22,7 @@ $primary->stop;
 $primary->set_standby_mode;
 $primary->start;
 
-# An import waits for a round.
+# An import waits for a cycle.
 import_slots($primary, export_slots($primary));
 $primary->promote;
 is(position_of($primary, 'cdc'),
@@ -38,7 +38,7 @@ for my $turn (1 .. 3)
 	consume($primary, 'cdc');
 	mark($primary);
 	$open->query('COMMIT');
-	wait_for_copy($primary, $standby, 'cdc');
+	wait_for_sync($primary, $standby, 'cdc');
 	$primary->stop;
 	$standby->promote;
 	($primary, $standby) = ($standby, $primary);
@@ -50,7 +50,7 @@ for my $turn (1 .. 3)
 }
 
 mark($primary);
-wait_for_copy($primary, $standby, 'cdc');
+wait_for_sync($primary, $standby, 'cdc');
 $standby->stop;
 make_slot($primary, 'lost');
 insert($primary, 98);
@@ -70,8 +70,9 @@ command_ok(
 follow($standby, $primary);
 is(consume($primary, 'cdc'), '99', 'the new primary has only its own commit');
 mark($primary);
-wait_for_copy($primary, $standby, 'cdc');
-is(slot_names($standby), 'cdc', 'the rewound server has just the copy');
+wait_for_sync($primary, $standby, 'cdc');
+is(slot_names($standby), 'cdc',
+	'the rewound server has just the synced slot');
 insert($primary, 100);
 fail_over($primary, $standby);
 is(consume($standby, 'cdc'), '100', 'which is exact');

@@ -71,7 +71,7 @@ is(slot_names($new), 'cdc,stored', 'and leaves nothing');
 insert($old, 2);
 catch_up($old, $new);
 $new->promote;
-my $fork = sql($new, 'SELECT pg_last_wal_replay_lsn()');
+my $switchpoint = sql($new, 'SELECT pg_last_wal_replay_lsn()');
 is(consume($new, 'stored'), '2', 'a slot imported on the standby is exact');
 is(ids(peek($new, 'cdc')), '2', 'an imported position outlasts promotion');
 insert($old, 3);
@@ -83,13 +83,14 @@ sql($new, 'SELECT pg_switch_wal(); CHECKPOINT');
 
 like(
 	import_slots($new, $diverged),
-	qr/^cdc\|refused\|.*fork at $fork/,
-	'the fork is named');
-is( import_slots($new, $stored =~ s/"stored"/"edge"/r =~ s/$position/$fork/r),
-	"edge|created|$fork|",
-	'a position at the fork is fine');
+	qr/^cdc\|refused\|.*switchpoint at $switchpoint/,
+	'the switchpoint is named');
+is( import_slots(
+		$new, $stored =~ s/"stored"/"edge"/r =~ s/$position/$switchpoint/r),
+	"edge|created|$switchpoint|",
+	'a position at the switchpoint is fine');
 like(import_slots($new, $diverged, 'rewind'),
-	qr/^cdc\|advanced\|$fork\|/, 'rewind');
+	qr/^cdc\|advanced\|$switchpoint\|/, 'rewind');
 
 my @stream = (
 	qw(pg_recvlogical --start --no-loop -f - -S cdc -d),
@@ -97,12 +98,12 @@ my @stream = (
 	'--endpos' => sql($new, 'SELECT pg_current_wal_flush_lsn()'));
 $new->command_fails_like(
 	[ @stream, '--startpos' => $ahead ],
-	qr/has diverged.*$fork/s,
-	'a consumer that starts past the fork is stopped');
+	qr/has diverged.*$switchpoint/s,
+	'a consumer that starts past the switchpoint is stopped');
 wait_until_inactive($new, 'cdc');
 $new->command_fails_like(\@stream, qr/has diverged/, 'however it asks next');
 wait_until_inactive($new, 'cdc');
-sql($new, "SELECT slotctl.seek_slot('cdc', '$fork')");
+sql($new, "SELECT slotctl.seek_slot('cdc', '$switchpoint')");
 $new->command_like(\@stream, qr/id\S+:4$/m, 'until a seek settles it');
 set_config($new, 'slotctl.on_diverged_consumer' => 'warning');
 $new->command_checks_all(

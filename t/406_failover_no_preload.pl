@@ -31,7 +31,7 @@ like(
 fail_over($old, $new);
 insert($new, 3);
 like(import_slots($new, $state), qr/^cdc\|created/, 'after promotion');
-is(consume($new, 'cdc'), '2 3', 'it is exact across the fork');
+is(consume($new, 'cdc'), '2 3', 'it is exact across the switchpoint');
 
 # The documented scripts, for a slot of the promoted server itself.
 insert($new, 4);

@@ -19,7 +19,7 @@ make_slot($old, $_, 'false', 'true') for qw(read unread);
 sql($old, "BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'g'");
 is($read->($old, 'read'), 'BEGIN table PREPARE', 'the prepare is read');
 mark($old);
-wait_for_copy($old, $new, $_) for qw(read unread);
+wait_for_sync($old, $new, $_) for qw(read unread);
 fail_over($old, $new);
 
 sql($new, "COMMIT PREPARED 'g'");

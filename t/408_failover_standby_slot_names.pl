@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Failover;
 use SlotCtl::Test;
 use IPC::Run;
+use SlotCtl::Wal qw(lsn_number);
 use Test::More;
 
 my ($primary, $standby) = start_pair(
@@ -16,11 +17,12 @@ my $sender =
 	WHERE slot_name = 'cdc'";
 my ($output, $errors) = ('', '');
 
+# It replies only when asked to, and logs the position that it then confirms.
 sub start_consumer
 {
 	return IPC::Run::start(
 		[
-			qw(pg_recvlogical --start --no-loop -f - -S cdc -d),
+			qw(pg_recvlogical --start --no-loop -v -s 0 -F 0 -f - -S cdc -d),
 			$primary->connstr('postgres')
 		],
 		'>',
@@ -47,23 +49,32 @@ my $consumer = start_consumer();
 insert($primary, 1);
 wait_for_output($consumer, 1);
 $standby->stop;
-insert($primary, 2);
-wait_until_held();
+wait_until_inactive($primary, 'b');
+my $flushed = sql($primary,
+	"SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = 'b'");
+my $pid = sql($primary, "SELECT pid $sender");
 
+# A mark gives no output, so only a keepalive could tell of its position.
+mark($primary);
+set_config($primary, wal_sender_timeout => "'3s'");
+$consumer->pump_nb;
+$errors = '';
+my @confirmed;
+await(
+	sub { "the consumer has been asked for six replies: $errors" },
+	sub {
+		$consumer->pump_nb;
+		(@confirmed = $errors =~ m{confirming write up to (\w+/\w+)}g) >= 6;
+	});
+cmp_ok(lsn_number($confirmed[-1]),
+	'<=', lsn_number($flushed),
+	'keepalives go on, but tell of no position that the standby lacks');
+
+insert($primary, 2);
 my $poll = "SELECT data FROM slotctl.get_changes('polled', NULL, NULL)";
 is(ids(sql($primary, $poll)), '1', 'get_changes stops where the standby did');
-
-my $pid = sql($primary, "SELECT pid $sender");
-set_config($primary, wal_sender_timeout => "'3s'");
-my $since = sql($primary, 'SELECT now()');
-wait_until($primary, "SELECT now() > timestamptz '$since' + '4s'");
 $consumer->pump_nb;
 is(ids($output), '1', 'a stream is held');
-is( sql($primary,
-		"SELECT confirmed_flush_lsn <= (SELECT restart_lsn FROM pg_replication_slots
-										WHERE slot_name = 'b') $sender"),
-	't',
-	'keepalives too');
 
 set_config(
 	$primary,

@@ -43,7 +43,7 @@ wait_for_reason(
 	'ahead of the primary',
 	'and the standby says so');
 fail_over($old, $new);
-is(consume($new, 'native'), '1', 'promotion moves the copy back');
+is(consume($new, 'native'), '1', 'promotion moves it back');
 
 if (major() >= 18)
 {
@@ -59,7 +59,7 @@ if (major() >= 18)
 			'CHECKPOINT; SELECT slot_name FROM pg_replication_slots
 			 WHERE invalidation_reason IS NOT NULL'),
 		'idle',
-		'the idle timeout spares the keeper and the copy');
+		'the idle timeout spares the keeper and the synced slot');
 }
 
 done_testing();

@@ -1,4 +1,4 @@
-# A copy that replay has overtaken is exact or unreadable, never wrong.
+# A synced slot that replay has overtaken is exact or unreadable, never wrong.
 use strict;
 use warnings FATAL => 'all';
 
@@ -27,7 +27,7 @@ $old->stop('immediate');
 sql($new, 'SELECT pg_promote(wait => false)');
 resume($launcher);
 wait_until($new, 'SELECT NOT pg_is_in_recovery()');
-is(consume($new, 'cdc'), '5', 'promotion rebuilds a copy that replay outran');
+is(consume($new, 'cdc'), '5', 'promotion rebuilds a slot that replay outran');
 
 # The primary loses its keeper and the slot, and writes no further mark.
 ($old, $new) = start_pair('lost');
@@ -39,12 +39,12 @@ sql($old,
 	 ALTER TABLE t RENAME id TO n; VACUUM pg_attribute");
 catch_up($old, $new);
 
-# An import waits for a round, which must not make a keeper that proves it.
+# An import waits for a cycle, which must not make a keeper that proves it.
 import_slots($new, export_slots($old)) for 1, 2;
 wait_for_reason($new, 'cdc', 'lost its keeper|invalidated', 'the view tells');
 $new->promote;
 resume($launcher);
 fails_with($new, "SELECT pg_logical_slot_peek_changes('cdc', NULL, NULL)",
-	'55000', qr/cdc/, 'and the copy cannot be read');
+	'55000', qr/cdc/, 'and the slot cannot be read');
 
 done_testing();

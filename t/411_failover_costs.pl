@@ -1,4 +1,4 @@
-# What carrying slots costs: no writes when idle, and little held.
+# What syncing slots costs: no writes when idle, and little held.
 use strict;
 use warnings FATAL => 'all';
 
@@ -31,16 +31,20 @@ wait_until_inactive($primary, 'cdc');
 switch_wal($primary, 8);
 consume($primary, 'cdc');
 mark($primary);
-wait_for_copy($primary, $standby, 'cdc');
+wait_for_sync($primary, $standby, 'cdc');
 wait_until($standby,
 	'SELECT pg_last_wal_replay_lsn() - min(restart_lsn) < 3 * 2 ^ 20 FROM pg_replication_slots'
 );
 pass('a standby lets go of WAL as the consumer moves on');
 set_config($primary, 'slotctl.history_max_size' => 'DEFAULT');
 
-# Feedback carries the copy's xmin, which without a slot counts for all tables.
+sql($primary, 'DELETE FROM t; VACUUM t');
+is(sql($primary, "SELECT pg_relation_size('t')"),
+	0, 'without feedback, neither server holds back the vacuum of a table');
+
+# Feedback carries the synced slot's xmin. Without a physical slot, that counts
+# for all tables.
 my $sender = 'SELECT backend_xmin FROM pg_stat_replication';
-is(sql($primary, $sender), '', 'without feedback it holds back no vacuum');
 sql($primary, "SELECT pg_drop_replication_slot('cdc')");
 set_config(
 	$standby,
@@ -82,7 +86,7 @@ for my $load (qw(idle busy))
 		await("$name is ready", sub { $watcher->query($ready) });
 		note sprintf '%s was ready after %.2f s', $name, time - $made;
 	}
-	pass("new slots get copies while the primary is $load");
+	pass("new slots are synced while the primary is $load");
 }
 sql($primary, 'SELECT pg_terminate_backend(' . $writer->pid . ')');
 

@@ -22,7 +22,7 @@ DO $$BEGIN LOOP
 	INSERT INTO t VALUES (nextval('next_id'));
 	PERFORM pg_sleep(0.005);
 	IF currval('next_id') % 20 = 0 THEN
-		CREATE TEMP TABLE scratch () ON COMMIT DROP;
+		CREATE TEMP TABLE brief () ON COMMIT DROP;
 	END IF;
 	COMMIT;
 END LOOP; END$$
@@ -63,7 +63,7 @@ for my $turn (1 .. 3)
 		"switchover $turn loses nothing");
 	follow($standby, $primary);
 	mark($primary);
-	wait_for_copy($primary, $standby, 'cdc');
+	wait_for_sync($primary, $standby, 'cdc');
 }
 is(slot_names($standby), 'cdc', 'the demoted server has just the copy');
 

@@ -27,21 +27,27 @@ error_as_sentences(const ErrorData *error)
 }
 
 /*
- * Runs the attempt in a subtransaction, and returns its refusal or its error.
- * A cancel is passed on.
+ * Runs the attempt in a subtransaction.  Returns NULL, its refusal, or the
+ * error that it raised, as sentences.  A cancel is raised again.
+ *
+ * Unless sqlerrcode is NULL, it gets the SQLSTATE of the error, 55000 for a
+ * refusal, and ERRCODE_SUCCESSFUL_COMPLETION if there was neither.
  */
 const char *
-attempt_run(Attempt attempt, void *arg)
+attempt_run(Attempt attempt, void *arg, int *sqlerrcode)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	const char *volatile refusal = NULL;
+	volatile int code = ERRCODE_SUCCESSFUL_COMPLETION;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(caller);
 	PG_TRY();
 	{
 		refusal = attempt(arg);
+		if (refusal != NULL)
+			code = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -52,6 +58,7 @@ attempt_run(Attempt attempt, void *arg)
 		error = CopyErrorData();
 		FlushErrorState();
 		refusal = error_as_sentences(error);
+		code = error->sqlerrcode;
 		RollbackAndReleaseCurrentSubTransaction();
 		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		{
@@ -62,5 +69,7 @@ attempt_run(Attempt attempt, void *arg)
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = owner;
+	if (sqlerrcode != NULL)
+		*sqlerrcode = code;
 	return refusal;
 }

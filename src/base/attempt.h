@@ -8,7 +8,7 @@
 /* Returns NULL, or sentences that say why it refused. */
 typedef const char *(*Attempt) (void *arg);
 
-extern const char *attempt_run(Attempt attempt, void *arg);
+extern const char *attempt_run(Attempt attempt, void *arg, int *sqlerrcode);
 extern char *error_as_sentences(const ErrorData *error);
 
 #endif							/* SLOTCTL_ATTEMPT_H */

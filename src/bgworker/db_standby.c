@@ -1,14 +1,14 @@
 /*
  * db_standby.c
- *	  A round on a standby, and the first one after its promotion.
+ *	  The cycle of a standby, and the promotion check that ends its time as one.
  *
- * A standby has a keeper of its own, which follows the primary's floor, and
- * copies of the carried slots, which slot_sync.c looks after.
+ * A standby has a keeper of its own, which moves with the primary's horizon,
+ * and synced slots, which failover/slot_sync.c looks after.
  *
- * The slots that this server carried when it was the primary become copies
- * too, but not before another primary's mark has come: HA tools start a crashed
- * primary as a standby and then promote it, and its slots are still the real
- * ones.
+ * The slots that this server published while it was the primary become synced
+ * slots too, but only once a mark of another primary has arrived.  HA tools
+ * start a crashed primary as a standby and then promote it, and its slots are
+ * then still the real ones.
  */
 #include "postgres.h"
 
@@ -34,8 +34,9 @@ start_keeper(void)
 }
 
 /*
- * Others take the keeper's xmin for proof, so the acquired keeper claims none
- * that the floor does not vouch for both before and after the claim.
+ * Sets the catalog_xmin of the acquired keeper, which backends trust.  After
+ * lowering it, read the primary's horizon again, and back off if that has
+ * advanced meanwhile.
  */
 static void
 hold_horizon(TransactionId horizon_xmin)
@@ -59,7 +60,7 @@ hold_horizon(TransactionId horizon_xmin)
 	}
 }
 
-/* Follows the primary's floor, within this server's own limit. */
+/* Moves the keeper to the primary's horizon, within this server's own limit. */
 static void
 move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
 {
@@ -81,9 +82,10 @@ move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
 }
 
 /*
- * Reads the slots before the floor: against a newer floor than their own they
- * can only seem less safe, and the mark that brought it brings another round.
- * False if this database has no mark.
+ * Reads what the newest mark has published.  False if this database has none.
+ *
+ * The slots are read before the horizon.  Against a newer horizon they can only
+ * seem less safe, and the mark that brought it also brings another cycle.
  */
 static bool
 begin_sync(SyncContext *sync, Mark *newest)
@@ -112,7 +114,10 @@ was_last_primary(const SyncContext *sync)
 		sync->newest_mark < slot_meta_as_of(NameStr(keeper->data.name));
 }
 
-/* Called in a transaction with history_lock() held, like the two that follow. */
+/*
+ * Brings this database's keeper and synced slots up to the newest mark.  The
+ * caller is in a transaction and holds history_lock().
+ */
 void
 db_standby_cycle(CycleResult *result)
 {
@@ -123,7 +128,7 @@ db_standby_cycle(CycleResult *result)
 	if (!begin_sync(&sync, &newest) || was_last_primary(&sync))
 		return;
 
-	/* The keeper goes first, to get a slot and to hold what new copies need. */
+	/* The keeper goes first, to get a slot and to hold what new slots need. */
 	if (keeper_read(MyDatabaseId) == NULL)
 		move_standby_keeper(&newest, sync.horizon_xmin);
 	slot_sync_update(&sync);
@@ -148,7 +153,7 @@ slots_in_role(SlotRole role)
 	return names;
 }
 
-/* From here on the slots are the real ones, and no round may drop or move them. */
+/* From here on the slots are the real ones, and no cycle may drop or move them. */
 static void
 make_original(SlotRole role)
 {
@@ -177,7 +182,7 @@ db_standby_check_promotion(void)
 	if (slots_in_role(SLOT_SYNCED) == NIL)
 		return;
 
-	/* From promotion on, the floor is only as good as our own hold on it. */
+	/* From promotion on, the horizon is only as good as our own hold on it. */
 	if (begin_sync(&sync, &newest))
 	{
 		sync.how.trust_horizon = keeper != NULL && slot_is_usable(keeper) &&
@@ -196,7 +201,10 @@ db_standby_check_promotion(void)
 	make_original(SLOT_SYNCED);
 }
 
-/* History has been turned off: copies would only go stale and pin WAL. */
+/*
+ * For a database whose history has been turned off: drops its synced slots,
+ * which would only go stale and hold WAL.
+ */
 void
 db_standby_stop(bool in_recovery)
 {

@@ -1,6 +1,6 @@
 /*
  * db_standby.h
- *	  A round on a standby, and the first one after its promotion.
+ *	  The cycle of a standby, and the promotion check that ends its time as one.
  */
 #ifndef SLOTCTL_DB_STANDBY_H
 #define SLOTCTL_DB_STANDBY_H

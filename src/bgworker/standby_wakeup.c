@@ -20,7 +20,10 @@
 
 static WakeupListener the_listener;
 
-/* To be called after the commit that standbys should look at.  Flushes both. */
+/*
+ * Makes each standby run a cycle in this database.  Call it after the commit
+ * that they should look at; both are flushed on return.
+ */
 void
 standby_wakeup_send(void)
 {
@@ -41,8 +44,9 @@ on_invalidation(Datum argument, Oid relid)
 }
 
 /*
- * AcceptInvalidationMessages() will call the listener with the database, with
- * InvalidOid if rings may have been lost, and at times with some other OID.
+ * Has AcceptInvalidationMessages() call the listener with the OID of each
+ * database that was woken, or with InvalidOid if wake-ups may have been lost.
+ * The listener must ignore OIDs that are not those of databases.
  */
 void
 standby_wakeup_listen(WakeupListener listener)

@@ -22,6 +22,13 @@
 #define MAX_SLOTS 10000
 #define MAX_TIMELINES 100000
 
+/* Is it a persistent logical slot of this database?  "slot" may be NULL. */
+bool
+slot_is_exportable(const ReplicationSlot *slot)
+{
+	return slot != NULL && slot_is_persistent(slot) && slot->data.database == MyDatabaseId;
+}
+
 static void
 write_slot(StringInfo text, const SlotState *slot)
 {
@@ -38,7 +45,10 @@ write_slot(StringInfo text, const SlotState *slot)
 	appendStringInfoChar(text, '}');
 }
 
-/* The system identifier is a string: many JSON parsers would round a number. */
+/*
+ * Returns the document as JSON.  The system identifier is written as a string,
+ * because many JSON parsers would round so large a number.
+ */
 Jsonb *
 slot_export_write(const SlotExport *doc)
 {
@@ -214,7 +224,10 @@ by_name(const ListCell *a, const ListCell *b)
 	return strcmp(NameStr(((SlotState *) lfirst(a))->name), NameStr(((SlotState *) lfirst(b))->name));
 }
 
-/* Checks the whole document, so that none of a damaged one is acted on. */
+/*
+ * Parses a document, or raises an error.  All of it is checked here, so that
+ * no part of a damaged one is acted on.
+ */
 SlotExport
 slot_export_read(Jsonb *json)
 {

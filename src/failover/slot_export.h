@@ -20,6 +20,7 @@ typedef struct SlotExport
 	List	   *slots;			/* of SlotState */
 } SlotExport;
 
+extern bool slot_is_exportable(const ReplicationSlot *slot);
 extern Jsonb *slot_export_write(const SlotExport *doc);
 extern SlotExport slot_export_read(Jsonb *json);
 

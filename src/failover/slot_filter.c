@@ -119,6 +119,7 @@ parse_filter(const char *setting, List **items)
 	return NULL;
 }
 
+/* The check hook of synchronize_slot_names. */
 bool
 slot_filter_check(char **value, void **extra, GucSource source)
 {
@@ -143,6 +144,7 @@ item_matches(const FilterItem *item, const char *name, const char *plugin)
 	return strcmp(item->value, item->kind == FILTER_PLUGIN ? plugin : name) == 0;
 }
 
+/* Does this server's synchronize_slot_names choose a slot? */
 bool
 slot_is_chosen(const char *name, const char *plugin)
 {

@@ -1,12 +1,15 @@
 /*
  * slot_publish.c
- *	  The primary's slots as its marks tell them to standbys.
+ *	  Publishing the state of the primary's slots to its standbys.
  *
- * The rows of carried_slots change in the same transaction as a mark is
- * inserted, and physical replication ships both.  They hold what a consumer
- * has confirmed and never a restart_lsn, which leans on a snapshot file that a
- * standby lacks.  The slots of other databases are listed too, only so that a
- * standby can say which of them it does not have.
+ * The rows of carried_slots change in the transaction that inserts a mark, and
+ * physical replication ships both.  So a standby always sees a slot's state
+ * together with a horizon that covers it.
+ *
+ * A row holds what the consumer has confirmed.  It never holds a restart_lsn,
+ * which depends on a snapshot file that a standby lacks.  The slots of other
+ * databases are listed too, but only so that a standby can report which of
+ * them it does not have.
  */
 #include "postgres.h"
 
@@ -82,7 +85,7 @@ insert_row(Relation relation, const PublishedSlot *slot)
 	store_insert(relation, values, nulls);
 }
 
-/* The PublishedSlot list that the newest mark published. */
+/* Returns a list of PublishedSlot: what the newest mark has published. */
 List *
 slot_publish_read(void)
 {
@@ -98,6 +101,7 @@ slot_publish_read(void)
 	return slots;
 }
 
+/* Looks a name up in a list of PublishedSlot.  NULL if it is not there. */
 const PublishedSlot *
 slot_publish_find(List *slots, const char *name)
 {
@@ -113,7 +117,10 @@ slot_publish_find(List *slots, const char *name)
 	return NULL;
 }
 
-/* Would a copy at the position skip changes that the slot was moved back for? */
+/*
+ * Has the primary's slot been moved back to before the position?  A synced slot
+ * that stayed there would skip changes that the consumer has asked for again.
+ */
 bool
 slot_publish_is_behind(const PublishedSlot *slot, XLogRecPtr position)
 {
@@ -127,9 +134,11 @@ is_published_here(const PublishedSlot *slot)
 }
 
 /*
- * The PublishedSlot list for the slots as they are now, without held_xmin.  Each
- * that is carried gets a note, by which this server will know it as a copy if
- * it becomes a standby.
+ * Returns a list of PublishedSlot for the slots as they are now, without
+ * held_xmin.  "published" is the list from slot_publish_read().
+ *
+ * Each slot that this database publishes gets slot metadata.  If this server
+ * becomes a standby, that is how it knows which slots to treat as synced.
  */
 List *
 slot_publish_gather(List *published)
@@ -172,9 +181,10 @@ same_but_for_progress(const PublishedSlot *old, const PublishedSlot *new)
 }
 
 /*
- * Do standbys need to hear of the current list?  Progress counts only for a
- * slot that was published before active_lsn.  Otherwise a consumer that
- * confirms each mark would keep an idle cluster writing marks for ever.
+ * Does "current" differ from "published" enough to call for a mark?  A slot's
+ * progress counts only if its published position is before active_lsn.
+ * Otherwise a consumer that confirms each mark would keep an idle cluster
+ * writing marks for ever.
  */
 bool
 slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
@@ -195,8 +205,9 @@ slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
 }
 
 /*
- * The xmin that a copy at the position will need, if the acquired keeper holds
- * it or can take it over from a witness; else InvalidTransactionId.
+ * The xmin that a synced slot at the position will need.  Returns
+ * InvalidTransactionId unless the acquired keeper holds it already, or can
+ * take it over from a slot that has protected it.
  */
 static TransactionId
 hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
@@ -217,9 +228,12 @@ hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
 }
 
 /*
- * Fills in held_xmin.  A standby keeps WAL for itself, but catalog rows only
- * the primary can hold, and the slot alone would let go of them before the
- * copy has moved.  Returns the oldest of them and "xmin".
+ * Fills in held_xmin for the slots of "current", and returns the oldest of
+ * those and "xmin".  The keeper must be acquired.
+ *
+ * A standby keeps WAL for itself, but only the primary can hold catalog rows.
+ * The primary's slot would release them before the synced slot has moved, so
+ * the keeper holds them instead.
  */
 TransactionId
 slot_publish_hold(List *published, List *current, TransactionId xmin)
@@ -254,8 +268,9 @@ is_unchanged(const PublishedSlot *old, const PublishedSlot *new)
 }
 
 /*
- * Replaces the rows that differ.  The acquired keeper remembers that the mark
- * which goes with them is this server's own.
+ * Makes carried_slots hold "current", in the transaction that inserts a mark.
+ * The keeper must be acquired.  Its metadata records that the mark is this
+ * server's own.
  */
 void
 slot_publish_write(List *published, List *current)

@@ -1,21 +1,20 @@
 /*
  * slot_publish.h
- *	  The primary's slots as its marks tell them to standbys.
+ *	  Publishing the state of the primary's slots to its standbys.
  */
 #ifndef SLOTCTL_SLOT_PUBLISH_H
 #define SLOTCTL_SLOT_PUBLISH_H
 
 #include "position/slot_move.h"
 
+/* A row of carried_slots. */
 typedef struct PublishedSlot
 {
 	SlotState	state;
-	Oid			database;		/* another database's slot is listed, not
-								 * carried */
+	Oid			database;		/* if another, the slot is only listed */
 	bool		chosen;			/* by the primary's synchronize_slot_names */
-	XLogRecPtr	furthest;		/* past confirmed_flush if it has been moved
-								 * back */
-	TransactionId held_xmin;	/* what the keeper holds for a copy, if it can */
+	XLogRecPtr	furthest;		/* the latest position that it ever had */
+	TransactionId held_xmin;	/* held by the keeper for standbys, or invalid */
 } PublishedSlot;
 
 extern List *slot_publish_read(void);

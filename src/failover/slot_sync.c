@@ -1,17 +1,23 @@
 /*
  * slot_sync.c
- *	  A standby's copies of the carried slots.
+ *	  Keeping a standby's synced slots in step with the primary's.
  *
- * They are real slots, placed like any slot in the past.  They exist before
- * promotion, because a client that finds no slot makes a new one and skips the
- * gap.
+ * A synced slot is a real slot, placed like any slot in the past.  It exists
+ * before the promotion, because a client that finds no slot makes a new one and
+ * so skips changes.  The invariants:
  *
- * A copy is safe while its xmin is not older than the primary's floor.  One
- * that is not is placed afresh or else invalidated: servers before 16 would
- * let it be read against missing catalog rows.  Stale state only ever leaves a
- * copy too far back, which gives duplicates and no gap.
+ * - A synced slot is safe while its catalog_xmin is not older than the
+ *   primary's horizon.  One that is not safe is placed afresh, or else
+ *   invalidated: servers before 16 would let it be read against missing
+ *   catalog rows.
  *
- * Only slots with a note are ours to touch; see slot_meta.c.
+ * - Once the newest mark has been applied, no synced slot is ahead of the
+ *   position that it published.  Older state leaves a slot too far back, which
+ *   gives duplicates and no gap.
+ *
+ * - We change only slots that have our metadata; see slot/slot_meta.c.
+ *
+ * The end of this file keeps, in shared memory, why a slot could not be synced.
  */
 #include "postgres.h"
 
@@ -52,8 +58,9 @@ setting_is(const char *name, const char *value)
 }
 
 /*
- * With feedback but no physical slot, the primary takes our catalog xmin for a
- * plain one, and would keep dead rows in users' tables for the whole window.
+ * Must this standby's keeper do without a catalog_xmin?  With feedback but no
+ * physical slot, the primary takes it for a plain xmin, and would keep dead
+ * rows in users' tables for the whole window.
  */
 bool
 standby_keeper_lacks_xmin(void)
@@ -68,7 +75,7 @@ standby_guards_slots(void)
 	return SERVER_DECODES_IN_RECOVERY || (hot_standby_feedback && !standby_keeper_lacks_xmin());
 }
 
-/* Why this standby keeps no copy of the slot; NULL if it should. */
+/* Why this standby does not sync the slot; NULL if it should. */
 const char *
 slot_sync_why_not(const PublishedSlot *slot)
 {
@@ -77,7 +84,7 @@ slot_sync_why_not(const PublishedSlot *slot)
 	if (!slot_is_chosen(NameStr(slot->state.name), NameStr(slot->state.plugin)))
 		return "slotctl.synchronize_slot_names on this server does not choose it.";
 	if (slot->state.failover && RecoveryInProgress() && setting_is("sync_replication_slots", "on"))
-		return "It is left to the server's own slot synchronization, which has not copied it yet.";
+		return "It is left to the server's own slot synchronization, which has not synced it yet.";
 	return NULL;
 }
 
@@ -90,9 +97,9 @@ is_safe(const ReplicationSlot *slot, TransactionId horizon_xmin)
 }
 
 /*
- * Brings the acquired slot to the state and makes sure of it.  An unknown
- * floor proves nothing either way, and until promotion the next mark may
- * settle it.
+ * Gives the acquired slot the state, and checks that it is safe.  An unknown
+ * horizon proves nothing either way.  In recovery the next mark may settle it,
+ * so the slot is left alone; after a promotion it counts as unsafe.
  */
 static const char *
 update_acquired(const SyncContext *sync, const SlotState *state)
@@ -108,16 +115,16 @@ update_acquired(const SyncContext *sync, const SlotState *state)
 	}
 
 	/*
-	 * It moves before it is judged, so that it never lets go of WAL in
-	 * between.
+	 * Move it before judging it.  Invalidating it first would release WAL
+	 * that the new position may need.
 	 */
 	if (!slot_is_invalidated(MyReplicationSlot) &&
 		(!slot_state_same_kind(&now, state) || now.confirmed_flush != state->confirmed_flush))
 		refusal = slot_move_acquired(state, sync->how);
 
 	/*
-	 * A copy that cannot follow its slot back would skip what was asked for
-	 * again.
+	 * A slot that could not be moved back would skip changes, so it is as bad
+	 * as one that is unsafe.
 	 */
 	if (refusal != NULL || (must_judge && !is_safe(MyReplicationSlot, sync->horizon_xmin)))
 		slot_invalidate();
@@ -126,7 +133,7 @@ update_acquired(const SyncContext *sync, const SlotState *state)
 	return refusal;
 }
 
-/* Makes the acquired slot follow the carried one, or without one only checks it. */
+/* Makes the acquired slot match the published one, or without one only checks it. */
 static const char *
 update_slot(void *arg)
 {
@@ -143,7 +150,7 @@ update_slot(void *arg)
 	return update_acquired(task->sync, &state);
 }
 
-/* After promotion: the server has guarded this copy, but cannot move one back. */
+/* After promotion: the server has guarded a slot that it synced, but never moves one back. */
 static const char *
 adopt_synced_slot(void *arg)
 {
@@ -180,12 +187,12 @@ attempt_task(void *arg)
 	return NULL;
 }
 
-/* A failure is kept for the slots view, and does not end the round. */
+/* A failure is kept for the slots view, and does not end the cycle. */
 static void
 run_task(SlotAction action, const SyncContext *sync, const char *name, const PublishedSlot *published)
 {
 	SlotTask	task = {action, sync, name, published};
-	const char *problem = attempt_run(attempt_task, &task);
+	const char *problem = attempt_run(attempt_task, &task, NULL);
 
 	if (problem == NULL)
 		return;
@@ -197,7 +204,7 @@ run_task(SlotAction action, const SyncContext *sync, const char *name, const Pub
 				errdetail_internal("%s", problem));
 }
 
-/* The carried slot of this database and name that should have a copy here. */
+/* The published slot of that name, if it should be synced in this database. */
 static const PublishedSlot *
 wanted_synced_slot(const SyncContext *sync, const char *name)
 {
@@ -207,7 +214,7 @@ wanted_synced_slot(const SyncContext *sync, const char *name)
 }
 
 /*
- * The role in which a round may treat the slot; SLOT_UNKNOWN to leave it alone.
+ * The role in which a cycle may treat the slot; SLOT_UNKNOWN to leave it alone.
  * Once promoted, a slot that a consumer has already got to is the consumer's.
  */
 static SlotRole
@@ -224,7 +231,10 @@ role_for(const SyncContext *sync, const ReplicationSlot *slot)
 	return role;
 }
 
-/* Drops or checks the slots of ours that the primary does not carry. */
+/*
+ * Drops this database's synced slots that the primary no longer publishes, and
+ * checks the imported ones.
+ */
 void
 slot_sync_review_unpublished(const SyncContext *sync)
 {
@@ -245,7 +255,10 @@ slot_sync_review_unpublished(const SyncContext *sync)
 	}
 }
 
-/* Makes, moves, checks and drops this database's copies. */
+/*
+ * Creates, moves, checks and drops this database's synced slots.  A failure for
+ * one slot is recorded, and does not stop the others.
+ */
 void
 slot_sync_update(const SyncContext *sync)
 {
@@ -296,6 +309,7 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 
 const ShmemArea slot_sync_problems_area = {"pg_slotctl slot problems", area_size, attach_area};
 
+/* Forgets the problems of a database's slots. */
 void
 slot_sync_problems_clear(Oid database)
 {
@@ -308,7 +322,7 @@ slot_sync_problems_clear(Oid database)
 	LWLockRelease(lock);
 }
 
-/* For a slot of this database.  Does nothing if there is no room. */
+/* Records why a slot of this database could not be synced, if there is room. */
 void
 slot_sync_problem_add(const char *slot_name, const char *problem)
 {
@@ -327,7 +341,7 @@ slot_sync_problem_add(const char *slot_name, const char *problem)
 	LWLockRelease(lock);
 }
 
-/* Why the last round could not copy the slot; NULL if it did not say. */
+/* Why the last cycle could not sync the slot; NULL if it did not say. */
 char *
 slot_sync_problem_find(const char *slot_name)
 {

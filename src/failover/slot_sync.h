@@ -1,6 +1,6 @@
 /*
  * slot_sync.h
- *	  A standby's copies of the carried slots.
+ *	  Keeping a standby's synced slots in step with the primary's.
  */
 #ifndef SLOTCTL_SLOT_SYNC_H
 #define SLOTCTL_SLOT_SYNC_H
@@ -8,7 +8,7 @@
 #include "base/shmem.h"
 #include "failover/slot_publish.h"
 
-/* What a round knows about the primary, and how it may place slots. */
+/* What a cycle knows about the primary, and how it may place slots. */
 typedef struct SyncContext
 {
 	bool		after_promotion;
@@ -16,7 +16,7 @@ typedef struct SyncContext
 	XLogRecPtr	newest_mark;
 	TransactionId horizon_xmin; /* invalid if not known */
 	bool		abandoned;		/* no mark for more than history_max_size */
-	bool		spare_imported; /* they need no check against the floor */
+	bool		spare_imported; /* they need no check against the horizon */
 	RestartRequest how;
 } SyncContext;
 

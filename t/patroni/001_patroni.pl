@@ -115,7 +115,7 @@ sub leave_unread
 	consume($leader, 'cdc');
 	mark($leader);
 	$open->query('COMMIT');
-	wait_for_copy($leader, $replica, 'cdc');
+	wait_for_sync($leader, $replica, 'cdc');
 	catch_up($leader, $replica);
 	is( sql($replica,
 			scalar doc_sql('docs/failover.md', 'Before a switchover')),

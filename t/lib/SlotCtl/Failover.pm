@@ -1,5 +1,5 @@
 # What the failover tests share.  Every pair has a table t (id int) and a
-# test_decoding slot "cdc" that its standby has copied.
+# test_decoding slot "cdc" that its standby has synced.
 package SlotCtl::Failover;
 
 use strict;
@@ -10,7 +10,7 @@ use SlotCtl::Test;
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
-  start_pair make_slot insert consume position_of catch_up wait_for_copy
+  start_pair make_slot insert consume position_of catch_up wait_for_sync
   wait_for_reason fail_over follow export_slots import_slots
 );
 
@@ -29,7 +29,7 @@ sub start_pair
 	sql($primary, "SELECT pg_drop_replication_slot('b')")
 	  unless ($opt{standby_conf} // '') =~ /primary_slot_name/;
 	make_slot($primary, 'cdc');
-	wait_for_copy($primary, $standby, 'cdc');
+	wait_for_sync($primary, $standby, 'cdc');
 	return ($primary, $standby);
 }
 
@@ -79,8 +79,8 @@ sub catch_up
 	return wait_until($standby, "SELECT pg_last_wal_replay_lsn() >= '$lsn'");
 }
 
-# Waits until the copy is ready and stands where the slot does.
-sub wait_for_copy
+# Waits until the synced slot is ready and stands where the primary's does.
+sub wait_for_sync
 {
 	my ($primary, $standby, $slot) = @_;
 

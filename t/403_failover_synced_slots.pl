@@ -1,4 +1,4 @@
-# Copies follow their slots, also down a cascade, and the view says why not.
+# Slots are synced, also down a cascade, and the view says why one is not.
 use strict;
 use warnings FATAL => 'all';
 
@@ -6,7 +6,7 @@ use SlotCtl::Failover;
 use SlotCtl::Test;
 use Test::More;
 
-my ($primary, $standby) = start_pair('copies');
+my ($primary, $standby) = start_pair('synced');
 my $cascaded = start_standby('cascaded', $standby);
 
 insert($primary, 1);
@@ -15,36 +15,37 @@ my $after_one = now_lsn($primary);
 insert($primary, 2);
 consume($primary, 'cdc');
 mark($primary);
-wait_for_copy($primary, $_, 'cdc') for $standby, $cascaded;
+wait_for_sync($primary, $_, 'cdc') for $standby, $cascaded;
 sql($primary, "SELECT slotctl.seek_slot('cdc', '$after_one')");
-wait_for_copy($primary, $_, 'cdc') for $standby, $cascaded;
+wait_for_sync($primary, $_, 'cdc') for $standby, $cascaded;
 is(position_of($cascaded, 'cdc'),
 	$after_one, 'progress and a move back cascade');
 
 make_slot($primary, 'brief');
-wait_for_copy($primary, $cascaded, 'brief');
+wait_for_sync($primary, $cascaded, 'brief');
 sql($primary, "SELECT pg_drop_replication_slot('brief')");
 sql($standby, "SELECT pg_create_physical_replication_slot('physical')");
 wait_until($_,
 	"SELECT count(*) = 0 FROM slotctl.slots WHERE slot_name = 'brief'")
   for $standby, $cascaded;
-is(slot_names($standby), 'cdc,physical', 'a drop takes the copy and no more');
+is(slot_names($standby), 'cdc,physical',
+	'a drop takes the synced slot and no more');
 
 make_slot($primary, 'extra');
 set_config($primary, 'slotctl.synchronize_slot_names' => "'name_like:c%'");
 wait_for_reason($primary, 'extra', 'does not choose', 'not chosen');
 wait_for_reason(
 	$standby, 'extra',
-	'no copy.*on the primary does not choose',
+	'not been synced.*on the primary does not choose',
 	'the standby knows');
 set_config($standby, 'slotctl.synchronize_slot_names' => "'plugin:pgoutput'");
 wait_for_reason(
 	$standby, 'cdc',
-	'no copy.*this server does not choose',
+	'not been synced.*this server does not choose',
 	'its own setting counts too');
 set_config($_, 'slotctl.synchronize_slot_names' => 'DEFAULT')
   for $primary, $standby;
-wait_for_copy($primary, $standby, $_) for qw(cdc extra);
+wait_for_sync($primary, $standby, $_) for qw(cdc extra);
 fails_with(
 	$primary, "ALTER SYSTEM SET slotctl.synchronize_slot_names = 'kind:x'",
 	'22023',
@@ -72,8 +73,8 @@ if (major() >= 16)
 		"SELECT slotctl.create_slot('own', 'test_decoding', '$after_one')");
 	is(ids(peek($standby, 'own')), '2', 'and makes slots');
 	make_slot($primary, 'later');
-	wait_for_copy($primary, $standby, 'later');
-	is(consume($standby, 'own'), '2', 'which rounds leave alone');
+	wait_for_sync($primary, $standby, 'later');
+	is(consume($standby, 'own'), '2', 'which the worker leaves alone');
 }
 else
 {
@@ -87,16 +88,21 @@ else
 # Both slots are older than this standby's WAL; only one has a consumer.
 sql($primary, 'SELECT pg_switch_wal(); CHECKPOINT');
 my $late = start_standby('late', $primary);
-wait_for_reason($late, 'cdc', 'no copy.*WAL',
+wait_for_reason(
+	$late, 'cdc',
+	'not been synced.*WAL',
 	'a slot older than the standby');
 insert($primary, 3);
 consume($primary, 'extra');
 mark($primary);
-wait_for_copy($primary, $late, 'extra');
-wait_for_reason($late, 'cdc', 'no copy.*WAL', 'does not block another');
+wait_for_sync($primary, $late, 'extra');
+wait_for_reason(
+	$late, 'cdc',
+	'not been synced.*WAL',
+	'does not block another');
 
 catch_up($primary, $cascaded);
 fail_over($primary, $cascaded);
-is(consume($cascaded, 'cdc'), '2 3', 'a cascaded copy is exact');
+is(consume($cascaded, 'cdc'), '2 3', 'a cascaded slot is exact');
 
 done_testing();
