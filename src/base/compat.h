@@ -49,14 +49,36 @@
 /* Can the server decode in recovery, and invalidate a slot that replay harms? */
 #define SERVER_DECODES_IN_RECOVERY (PG_VERSION_NUM >= 160000)
 
-/*
- * Does a checkpoint look at the slots only when it comes to remove WAL?  The
- * later minor releases of older servers look before they write any page.
- */
-#define CHECKPOINT_HEEDS_LATE_SLOTS (PG_VERSION_NUM >= 180000)
-
 /* Do slots have the failover flag, for the server's own synchronization? */
 #define SERVER_SYNCS_SLOTS (PG_VERSION_NUM >= 170000)
+
+/*
+ * Minor releases.  The library may run on another one than it was built for,
+ * so these are tested at run time.
+ */
+
+/* Has the running server a change that came in these minor releases? */
+static inline bool
+server_has_minor(int of_14, int of_15, int of_16, int of_17, int of_18)
+{
+	const int	minors[] = {of_14, of_15, of_16, of_17, of_18};
+	long		version = strtol(GetConfigOption("server_version_num", false, false), NULL, 10);
+
+	return version % 10000 >= minors[PG_MAJORVERSION_NUM - 14];
+}
+
+/*
+ * Does a checkpoint choose the WAL that it keeps for slots before it writes
+ * any page?  Otherwise it chooses just before it removes the rest.
+ */
+static inline bool
+checkpoint_chooses_wal_early(void)
+{
+	return server_has_minor(19, 14, 10, 6, INT_MAX);
+}
+
+/* Was a DROP DATABASE interrupted?  The server's own test came in 14.9 and 15.4. */
+#define database_is_half_dropped(form) ((form)->datconnlimit == -2)
 
 /*
  * Modules, shared memory and queues
@@ -110,9 +132,12 @@ on_shmem_request(void (*request) (void), void (**previous) (void))
 #endif
 }
 
-#if PG_VERSION_NUM < 150000
+/* 14 lacks this function, and 15.0 has it under another name. */
+#if PG_VERSION_NUM < 160000
+#define InitMaterializedSRF(fcinfo, flags) init_materialized_srf(fcinfo, flags)
+
 static inline void
-InitMaterializedSRF(FunctionCallInfo fcinfo, bits32 flags)
+init_materialized_srf(FunctionCallInfo fcinfo, bits32 flags)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	MemoryContext caller;

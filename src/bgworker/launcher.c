@@ -130,7 +130,7 @@ list_database(Form_pg_database row)
 	 * Connecting to one that allows it to nobody could get in the way of a
 	 * copy.
 	 */
-	if (database_is_invalid_form(row) || (!row->datallowconn && keeper_read(row->oid) == NULL))
+	if (database_is_half_dropped(row) || (!row->datallowconn && keeper_read(row->oid) == NULL))
 		return;
 	if (database == NULL)
 	{

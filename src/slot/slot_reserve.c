@@ -21,14 +21,16 @@
 #define CHECKPOINT_POLL_MS 2
 #define CHECKPOINT_POLLS 1500
 
+/* Goes by the event's name, since minor releases have added events. */
 static bool
-anyone_waits_for(uint32 event)
+anyone_waits_for(uint32 class, const char *name)
 {
 	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
 	{
 		const volatile PGPROC *proc = &ProcGlobal->allProcs[i];
+		uint32		event = proc->wait_event_info;
 
-		if (proc->wait_event_info == event)
+		if (event >> 24 == class >> 24 && strcmp(pgstat_get_wait_event(event), name) == 0)
 			return true;
 	}
 	return false;
@@ -37,15 +39,22 @@ anyone_waits_for(uint32 event)
 static bool
 checkpointer_is_idle(void)
 {
-	return anyone_waits_for(WAIT_EVENT_CHECKPOINTER_MAIN);
+	return anyone_waits_for(PG_WAIT_ACTIVITY, "CheckpointerMain");
 }
 
-/* Will the next removal of WAL take a claim that is made now into account? */
+/* Never true before 14.3, which does not report this wait. */
+static bool
+checkpointer_is_writing_pages(void)
+{
+	return anyone_waits_for(PG_WAIT_TIMEOUT, "CheckpointWriteDelay");
+}
+
+/* Will the next removal of WAL take a reservation that exists now into account? */
 static bool
 claim_is_in_time(void)
 {
 	return checkpointer_is_idle() ||
-		(CHECKPOINT_HEEDS_LATE_SLOTS && anyone_waits_for(WAIT_EVENT_CHECKPOINT_WRITE_DELAY));
+		(!checkpoint_chooses_wal_early() && checkpointer_is_writing_pages());
 }
 
 static void
@@ -108,27 +117,43 @@ slot_reserve_oldest_lsn(void)
 	return oldest;
 }
 
+static void
+publish_restart_lsn(XLogRecPtr lsn)
+{
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.restart_lsn = lsn;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlotsComputeRequiredLSN();
+}
+
 /*
- * Publishes the claim unless a checkpoint may already have chosen to remove
- * that WAL.  Such a checkpoint would end this session to invalidate the slot,
- * or worse, remove the WAL and leave the slot.  No checkpoint gets as far as
- * its choice while we hold the allocation lock.
+ * Reserves WAL from lsn on, unless a checkpoint may already have chosen to
+ * remove it.  Such a checkpoint would end this session to invalidate the slot,
+ * or worse, remove the WAL and leave the slot.
+ *
+ * While we hold the allocation lock, a checkpoint that starts cannot get as far
+ * as invalidating slots.  But on the minor releases of late 2025 it can make
+ * its choice.  So we look at the checkpointer again afterwards, and withdraw
+ * the reservation if it has started meanwhile.
  *
  * False if it is worth trying again; true also if the WAL is gone already.
  */
 static bool
 try_claim(XLogRecPtr lsn, bool regardless)
 {
+	XLogRecPtr	previous = MyReplicationSlot->data.restart_lsn;
+	bool		spared;
 	bool		safe;
 
 	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
-	safe = regardless || claim_is_in_time() || lsn >= oldest_spared_wal();
+	spared = regardless || lsn >= oldest_spared_wal();
+	safe = spared || claim_is_in_time();
 	if (safe && wal_is_present(lsn))
 	{
-		SpinLockAcquire(&MyReplicationSlot->mutex);
-		MyReplicationSlot->data.restart_lsn = lsn;
-		SpinLockRelease(&MyReplicationSlot->mutex);
-		ReplicationSlotsComputeRequiredLSN();
+		publish_restart_lsn(lsn);
+		safe = spared || claim_is_in_time();
+		if (!safe)
+			publish_restart_lsn(previous);
 	}
 	LWLockRelease(ReplicationSlotAllocationLock);
 	return safe;
@@ -189,7 +214,7 @@ slot_reserve_snapshot_files(XLogRecPtr lsn)
 	XLogRecPtr	redo = GetRedoRecPtr();
 
 	while (lsn < redo && GetRedoRecPtr() == redo && !checkpointer_is_idle() &&
-		   !anyone_waits_for(WAIT_EVENT_CHECKPOINT_WRITE_DELAY))
+		   !checkpointer_is_writing_pages())
 		pause_for_checkpointer();
 }
 
