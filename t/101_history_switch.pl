@@ -27,7 +27,7 @@ is( sql($node,
 like(sql($node, 'SELECT detail FROM slotctl.history'),
 	qr/enable_history/, 'history tells how to turn it on');
 
-# A round in another database shows that the launcher has been at work.
+# A cycle in another database shows that the launcher has been at work.
 $node->restart;
 sql($node, 'CREATE DATABASE other');
 sql($node, 'CREATE EXTENSION pg_slotctl', db => 'other');

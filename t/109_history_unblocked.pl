@@ -46,7 +46,7 @@ for (1 .. 15)
 	$failures .= ($session->attempt('DROP EXTENSION pg_slotctl'))[1];
 	$session->query('CREATE EXTENSION IF NOT EXISTS pg_slotctl');
 }
-is($failures, '', 'DROP EXTENSION never deadlocks with a round');
+is($failures, '', 'DROP EXTENSION never deadlocks with a cycle');
 $session->quit;
 
 done_testing();

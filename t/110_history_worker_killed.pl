@@ -1,4 +1,4 @@
-# A round whose worker is ended is reported, also right after a good round, and
+# A cycle whose worker is ended is reported, also right after a good cycle, and
 # history goes on.
 use strict;
 use warnings FATAL => 'all';

@@ -42,9 +42,12 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 		pg_atomic_init_u64(own_transactions, 0);
 }
 
-const ShmemArea activity_area = {"pg_slotctl pulse", area_size, attach_area};
+const ShmemArea activity_area = {"pg_slotctl activity", area_size, attach_area};
 
-/* For a worker, before it takes a transaction ID. */
+/*
+ * A worker calls this before it takes a transaction ID, so that the
+ * transaction does not count as activity.
+ */
 void
 activity_count_own_transaction(void)
 {
@@ -109,7 +112,7 @@ observe_wal(Activity *activity)
 	if (standby_has_joined() || count > old_activity)
 	{
 		old_activity = Max(old_activity, count);
-		activity->activity++;
+		activity->events++;
 		activity->active_lsn = end;
 	}
 	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
@@ -163,7 +166,10 @@ observe_slots(Activity *activity)
 	old_slots = slots;
 }
 
-/* Brings the launcher's one Pulse up to date. */
+/*
+ * Brings *activity up to date.  Only the launcher may call this, always with
+ * the same struct.
+ */
 void
 activity_take(Activity *activity)
 {

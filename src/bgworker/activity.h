@@ -12,7 +12,7 @@
 /* Counters that only grow; the launcher compares them with earlier values. */
 typedef struct Activity
 {
-	uint64		activity;		/* others began or ended transactions, or a
+	uint64		events;			/* others began or ended transactions, or a
 								 * standby joined */
 	XLogRecPtr	active_lsn;		/* the end of WAL when that was last seen */
 	uint64		written;		/* bytes of WAL that count toward

@@ -1,6 +1,6 @@
 /*
  * db_primary.c
- *	  A round on a primary: write a mark and move the keeper.
+ *	  A cycle on a primary: write a mark and move the keeper.
  *
  * A standby takes the floor in the newest mark for the truth about which
  * catalog rows exist.  So a floor is never older than what the keeper holds
@@ -116,7 +116,7 @@ publish(Mark *mark, const Mark *horizon, List *published, List *current)
 
 /*
  * Called in a transaction with history_lock() held; may commit it and start
- * another.  The first two arguments are as in RoundOrder.
+ * another.  The first two arguments are as in CycleOrder.
  */
 void
 db_primary_cycle(bool must_mark, XLogRecPtr active_lsn, CycleResult *result)

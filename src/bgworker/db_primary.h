@@ -1,6 +1,6 @@
 /*
  * db_primary.h
- *	  A round on a primary: write a mark and move the keeper.
+ *	  A cycle on a primary: write a mark and move the keeper.
  */
 #ifndef SLOTCTL_DB_PRIMARY_H
 #define SLOTCTL_DB_PRIMARY_H

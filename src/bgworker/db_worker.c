@@ -1,8 +1,8 @@
 /*
  * db_worker.c
- *	  One visit of a worker to a database.
+ *	  The worker that runs one cycle in one database.
  *
- * The worker exits after each round, so that the database can be dropped or
+ * The worker exits after each cycle, so that the database can be dropped or
  * used as a template.  It uses no SQL and evaluates no expression, and so runs
  * no code that a user can define.
  */
@@ -24,7 +24,7 @@
 #include "history/worker_requests.h"
 #include "position/slot_move.h"
 
-StaticAssertDecl(sizeof(CycleOrder) <= BGW_EXTRALEN, "RoundOrder must fit in bgw_extra");
+StaticAssertDecl(sizeof(CycleOrder) <= BGW_EXTRALEN, "CycleOrder must fit in bgw_extra");
 
 /* These override whatever is set for the database or the cluster. */
 static const char *const fixed_settings[][2] = {
@@ -36,7 +36,10 @@ static const char *const fixed_settings[][2] = {
 	{"transaction_timeout", "0"},
 };
 
-/* Starts the worker.  Returns a handle to pfree(), or NULL if no worker is free. */
+/*
+ * Starts a worker for the order.  Returns its handle, which is allocated in
+ * TopMemoryContext, or NULL if no worker is free.
+ */
 BackgroundWorkerHandle *
 db_worker_start(const CycleOrder *order)
 {
@@ -84,6 +87,7 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 	CommitTransactionCommand();
 }
 
+/* The worker's entry point. */
 void
 slotctl_worker_main(Datum argument)
 {
@@ -93,7 +97,7 @@ slotctl_worker_main(Datum argument)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
-	result = worker_requests_seat(order.seat);
+	result = worker_requests_result(order.result_index);
 
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)

@@ -1,6 +1,6 @@
 /*
  * db_worker.h
- *	  One visit of a worker to a database.
+ *	  The worker that runs one cycle in one database.
  */
 #ifndef SLOTCTL_DB_WORKER_H
 #define SLOTCTL_DB_WORKER_H
@@ -14,10 +14,10 @@
 typedef struct CycleOrder
 {
 	Oid			database;
-	int			seat;			/* where to leave the result */
+	int			result_index;	/* for worker_requests_result() */
 	bool		mark;			/* write one even if no slot calls for it */
 	XLogRecPtr	active_lsn;		/* slots' progress counts up to here */
-	bool		was_enabled;	/* did the last round find history on? */
+	bool		was_enabled;	/* did the last cycle find history on? */
 } CycleOrder;
 
 extern BackgroundWorkerHandle *db_worker_start(const CycleOrder *order);

@@ -1,11 +1,11 @@
 /*
  * launcher.c
- *	  The process that decides when each database gets a round.
+ *	  The process that decides when each database gets a cycle.
  *
  * It is connected to no database and looks only at shared memory, so its
- * frequent wake-ups cost next to nothing.  Every database gets one round to
+ * frequent wake-ups cost next to nothing.  Every database gets one cycle to
  * find out whether it keeps history.  After that it gets one when a backend
- * asks, when the primary rings, and if it does keep history, when a mark is
+ * asks, when the primary has sent a wakeup, and if it does keep history, when a mark is
  * due or a slot has changed.
  */
 #include "postgres.h"
@@ -43,7 +43,7 @@
 #define MIN_VISIT_MS 250
 #define MAX_VISIT_MS 60000
 
-/* A round that is this late, or takes this long, is reported as a problem. */
+/* A cycle that is this late, or takes this long, is reported as a problem. */
 #define PATIENCE_MS 3000
 
 typedef struct Database
@@ -52,33 +52,34 @@ typedef struct Database
 	NameData	name;
 	bool		listed;			/* seen in the latest scan of pg_database */
 
-	bool		due;			/* a round is needed, whatever the pulse says */
+	bool		due;			/* a cycle is needed, whatever the activity */
 	bool		mark_requested;
 	uint64		ticket;			/* of the latest request */
 	TimestampTz waiting_since;	/* for a free worker; 0 if not */
 
-	BackgroundWorkerHandle *worker; /* NULL between rounds */
+	BackgroundWorkerHandle *worker; /* NULL between cycles */
 	CycleOrder	order;
 	uint64		order_ticket;
 	bool		order_in_recovery;
-	TimestampTz started_at;		/* of the latest round */
+	TimestampTz started_at;		/* of the latest cycle */
 	Activity	started_activity;
-	TimestampTz marked_at;		/* start of the latest round that wrote a mark */
+	TimestampTz marked_at;		/* start of the latest cycle that wrote a mark */
 	Activity	marked_activity;
 	TimestampTz progress_at;	/* when slots' progress was last looked at */
 	uint64		progress_seen;
-	int64		retry_ms;		/* doubles while rounds keep failing */
-	bool		has_led;		/* has any round said so? */
+	int64		retry_ms;		/* doubles while cycles keep failing */
+	bool		has_led;		/* has any cycle said so? */
 	CycleResult result;
 } Database;
 
 static List *databases = NIL;
 static bool list_is_stale = true;
-static bool seat_is_taken[MAX_CYCLES];
+static bool result_is_in_use[MAX_CYCLES];
 static Activity activity;
 static bool in_recovery;
 static TimestampTz now;
 
+/* Registers the launcher.  To be called while preloading. */
 void
 launcher_install(void)
 {
@@ -224,18 +225,18 @@ failure(const Database *database, const char *problem)
 	return result;
 }
 
-/* Takes the result of the round, if its worker has exited. */
+/* Takes the result of the cycle, if its worker has exited. */
 static void
 collect_cycle(Database *database)
 {
-	const CycleResult *result = worker_requests_seat(database->order.seat);
+	const CycleResult *result = worker_requests_result(database->order.result_index);
 	pid_t		pid;
 
 	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
 		return;
 	pfree(database->worker);
 	database->worker = NULL;
-	seat_is_taken[database->order.seat] = false;
+	result_is_in_use[database->order.result_index] = false;
 
 	if (!XLogRecPtrIsInvalid(result->mark_lsn))
 	{
@@ -263,7 +264,7 @@ mark_is_due(const Database *database)
 	if (in_recovery || !database->result.enabled)
 		return false;
 	return activity.written - database->marked_activity.written >= mark_distance() ||
-		(activity.activity > database->marked_activity.activity &&
+		(activity.events > database->marked_activity.events &&
 		 has_passed(database->marked_at, slotctl_mark_interval)) ||
 		(TransactionIdIsValid(awaited) &&
 		 TransactionIdFollowsOrEquals(GetOldestActiveTransactionId(), awaited));
@@ -291,7 +292,7 @@ visit_interval(void)
 
 /*
  * A new request, or a promotion, does not wait for the pause that follows a
- * failed round.
+ * failed cycle.
  */
 static bool
 cycle_is_due(const Database *database)
@@ -312,24 +313,24 @@ cycle_is_due(const Database *database)
 
 /* False if it has to wait for a free worker. */
 static bool
-start_cycle(Database *database, int seat)
+start_cycle(Database *database, int result_index)
 {
 	bool		progress = progress_is_due(database);
 	CycleOrder	order = {
 		.database = database->oid,
-		.seat = seat,
+		.result_index = result_index,
 		.mark = database->mark_requested || mark_is_due(database) ||
 		database->order_in_recovery != in_recovery,
 		.active_lsn = progress ? activity.active_lsn : InvalidXLogRecPtr,
 		.was_enabled = database->result.enabled,
 	};
 
-	*worker_requests_seat(seat) = failure(database, "The worker exited before it was done. The server log may tell why.");
+	*worker_requests_result(result_index) = failure(database, "The worker exited before it was done. The server log may tell why.");
 	database->worker = db_worker_start(&order);
 	if (database->worker == NULL)
 		return false;
 
-	seat_is_taken[seat] = true;
+	result_is_in_use[result_index] = true;
 	database->order = order;
 	database->order_ticket = database->ticket;
 	database->order_in_recovery = in_recovery;
@@ -345,7 +346,7 @@ start_cycle(Database *database, int seat)
 	return true;
 }
 
-/* The next tick tries again.  If that goes on, it counts as a failed round. */
+/* The next tick tries again.  If that goes on, it counts as a failed cycle. */
 static void
 note_lack_of_worker(Database *database)
 {
@@ -360,12 +361,12 @@ note_lack_of_worker(Database *database)
 }
 
 static int
-free_seat(void)
+free_result_index(void)
 {
-	for (int seat = 0; seat < MAX_CYCLES; seat++)
+	for (int result_index = 0; result_index < MAX_CYCLES; result_index++)
 	{
-		if (!seat_is_taken[seat])
-			return seat;
+		if (!result_is_in_use[result_index])
+			return result_index;
 	}
 	return -1;
 }
@@ -377,7 +378,7 @@ by_latest_cycle(const ListCell *a, const ListCell *b)
 								  ((Database *) lfirst(b))->started_at);
 }
 
-/* Returns whether some database has yet to finish a round outside recovery. */
+/* Returns whether some database has yet to finish a cycle outside recovery. */
 static bool
 tend_databases(void)
 {
@@ -405,7 +406,7 @@ tend_databases(void)
 		Database   *database = lfirst(cell);
 		bool		waiting = database->worker == NULL && cycle_is_due(database);
 
-		if (waiting && free_seat() >= 0 && !start_cycle(database, free_seat()))
+		if (waiting && free_result_index() >= 0 && !start_cycle(database, free_result_index()))
 			note_lack_of_worker(database);
 		if (!database->result.succeeded || database->waiting_since != 0 ||
 			((waiting || database->worker != NULL) && has_passed(database->started_at, PATIENCE_MS)))
@@ -436,6 +437,7 @@ on_exit_launcher(int code, Datum argument)
 	worker_requests_set_launcher(false);
 }
 
+/* The launcher's entry point. */
 void
 slotctl_launcher_main(Datum argument)
 {
@@ -462,7 +464,7 @@ slotctl_launcher_main(Datum argument)
 		if (ConfigReloadPending)
 			reload_settings();
 
-		/* Rings from the end of recovery are still to be heard as such. */
+		/* Wakeups from the last WAL replayed must still count as a standby's. */
 		take_requests();
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();

@@ -1,6 +1,6 @@
 /*
  * launcher.h
- *	  The process that decides when each database gets a round.
+ *	  The process that decides when each database gets a cycle.
  */
 #ifndef SLOTCTL_LAUNCHER_H
 #define SLOTCTL_LAUNCHER_H

@@ -2,7 +2,8 @@
  * history.c
  *	  Whether a database keeps history.
  *
- * It does if it has the extension and history_disabled has no row.
+ * A database keeps history if it has the extension and the relation
+ * history_disabled has no row.
  */
 #include "postgres.h"
 
@@ -21,8 +22,9 @@
 #include "history/store.h"
 
 /*
- * Keeps out, until the transaction ends, DROP EXTENSION and on a primary all
- * others who write to our relations.  False without the extension.
+ * Takes the lock that every writer of our storage relations must hold, until
+ * the end of the transaction.  It also blocks DROP EXTENSION.  Returns false
+ * if this database does not have the extension.
  */
 bool
 history_lock(void)
@@ -46,6 +48,7 @@ history_lock(void)
 	return true;
 }
 
+/* Does this database keep history?  Needs a transaction. */
 bool
 history_is_enabled(void)
 {
@@ -57,7 +60,11 @@ history_is_enabled(void)
 	return enabled;
 }
 
-/* Dropping the keeper is not undone by a rollback; history then starts anew. */
+/*
+ * Turns history on or off in this database.  Turning it off deletes the marks
+ * and drops the keeper.  A rollback does not bring the keeper back, so history
+ * then starts anew.
+ */
 void
 history_set_enabled(bool enabled)
 {
@@ -79,7 +86,10 @@ history_set_enabled(bool enabled)
 	(void) keeper_drop();
 }
 
-/* What in the server's configuration keeps all workers from running; or NULL. */
+/*
+ * Returns the sentences that tell which server setting keeps our workers from
+ * running, or NULL if none does.
+ */
 const char *
 history_config_problem(void)
 {

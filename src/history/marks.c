@@ -31,7 +31,7 @@
 #include "wal/timelines.h"
 #include "wal/wal_reader.h"
 
-/* So that lowering time_map_retention does not make one round very long. */
+/* So that lowering time_map_retention does not make one cycle very long. */
 #define MAX_EXPIRED_PER_CYCLE 10000
 
 typedef enum MarkColumn
@@ -88,7 +88,11 @@ begin_scan(const char *index, MarkColumn column, ScanDirection direction,
 	return scan;
 }
 
-/* Scans the marks at or after lsn, or backward those at or before it. */
+/*
+ * Begins a scan forward over the marks at or after lsn, or backward over those
+ * at or before it.  Needs a transaction.  Without the extension the scan is
+ * empty.
+ */
 MarkScan *
 marks_from_lsn(XLogRecPtr lsn, ScanDirection direction)
 {
@@ -97,7 +101,7 @@ marks_from_lsn(XLogRecPtr lsn, ScanDirection direction)
 					  LSNGetDatum(lsn));
 }
 
-/* Likewise by time. */
+/* Like marks_from_lsn(), but by the marks' times. */
 MarkScan *
 marks_from_time(TimestampTz time, ScanDirection direction)
 {
@@ -136,7 +140,7 @@ next_row(MarkScan *scan, Mark *mark, bool *foreign)
 	return true;
 }
 
-/* At the end of the scan, returns false and leaves *mark unchanged. */
+/* Reads the next mark.  At the end, returns false and leaves *mark unchanged. */
 bool
 marks_next(MarkScan *scan, Mark *mark)
 {
@@ -154,7 +158,10 @@ marks_next(MarkScan *scan, Mark *mark)
 	return false;
 }
 
-/* Lets go of the locks at once, so that a long transaction holds up nothing. */
+/*
+ * Ends a scan.  Its locks are released at once, so that a caller's long
+ * transaction blocks nobody.
+ */
 void
 marks_end(MarkScan *scan)
 {
@@ -168,7 +175,10 @@ marks_end(MarkScan *scan)
 	pfree(scan);
 }
 
-/* Takes the first mark of a scan and ends it.  Without one, *mark is unchanged. */
+/*
+ * Reads the first mark of a scan and ends the scan.  If there is no mark,
+ * returns false and leaves *mark unchanged.
+ */
 bool
 marks_first(MarkScan *scan, Mark *mark)
 {
@@ -178,6 +188,7 @@ marks_first(MarkScan *scan, Mark *mark)
 	return found;
 }
 
+/* Reads the newest mark, or returns false and leaves *mark unchanged. */
 bool
 marks_newest(Mark *mark)
 {
@@ -185,8 +196,9 @@ marks_newest(Mark *mark)
 }
 
 /*
- * Writes the record of a new mark and fills in all but its floor.  The caller
- * should have no transaction ID yet, or the mark cannot be quiet.
+ * Writes and flushes the WAL record of a new mark, and fills in all of *mark
+ * but its horizon.  The caller should have no transaction ID yet, or the mark
+ * cannot be quiet.
  */
 void
 mark_log(Mark *mark)
@@ -226,7 +238,7 @@ with_epoch(TransactionId xid)
 	return FullTransactionIdGetDatum(FullTransactionIdFromU64(U64FromFullTransactionId(next) - age));
 }
 
-/* Like the two below, needs history_lock(). */
+/* Inserts the mark's row.  The caller holds history_lock(). */
 void
 mark_insert(const Mark *mark)
 {
@@ -284,6 +296,10 @@ marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
 	relation_close(relation, NoLock);
 }
 
+/*
+ * Deletes the rows that were made in another cluster or database, or on an
+ * abandoned timeline.  The caller holds history_lock().
+ */
 void
 marks_delete_foreign(void)
 {
@@ -302,8 +318,10 @@ marks_delete_foreign(void)
 }
 
 /*
- * Takes marks in WAL order.  True at the first whose position can be planned
- * from them.  The server's snapshot builder takes the same three steps.
+ * Adds a mark to a chain, which starts zeroed and takes marks in WAL order.
+ * Returns true at the first mark at whose position a restart can be planned
+ * from the marks given so far.  The server's snapshot builder needs the same
+ * three steps to become consistent.
  */
 bool
 mark_chain_extend(MarkChain *chain, const Mark *mark)

@@ -13,8 +13,8 @@
 typedef struct Mark
 {
 	XLogRecPtr	lsn;			/* start of a running-transactions record */
-	TransactionId xmin;			/* all before this had ended by then */
-	TransactionId xmax;			/* none from this on had begun */
+	TransactionId xmin;			/* older transactions had all ended */
+	TransactionId xmax;			/* this and later ones had not begun */
 	bool		is_shutdown;	/* the record is a shutdown checkpoint instead */
 
 	/* The rest is unset for a record that the server logged by itself. */
@@ -26,7 +26,7 @@ typedef struct Mark
 
 #define MARK_CHAIN_LENGTH 3
 
-/* Looks, mark by mark, for the first position that the marks can serve. */
+/* The state of a search for the first position that marks can serve. */
 typedef struct MarkChain
 {
 	int			length;
@@ -35,13 +35,14 @@ typedef struct MarkChain
 
 typedef struct MarkScan MarkScan;
 
+/* Was no transaction running at the mark? */
 static inline bool
 mark_is_quiet(const Mark *mark)
 {
 	return TransactionIdEquals(mark->xmin, mark->xmax);
 }
 
-/* Had all that ran at "earlier" ended by "later"? */
+/* Had every transaction that ran at "earlier" ended by "later"? */
 static inline bool
 mark_precedes(const Mark *earlier, const Mark *later)
 {

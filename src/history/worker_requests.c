@@ -1,9 +1,9 @@
 /*
  * worker_requests.c
- *	  Asking the launcher for a round, and learning how it went.
+ *	  Asking the launcher for a cycle, and learning how it went.
  *
- * Each request gets a ticket, and is answered by the first round that began
- * after the launcher had seen it.  One round thus answers many requests.
+ * Each request gets a ticket, and is answered by the first cycle that began
+ * after the launcher had seen it.  One cycle thus answers many requests.
  */
 #include "postgres.h"
 
@@ -26,7 +26,7 @@ typedef struct DatabaseEntry
 	uint64		taken;			/* seen by the launcher, */
 	uint64		served;			/* and answered */
 	bool		mark;			/* does a request not yet taken want one? */
-	XLogRecPtr	mark_lsn;		/* of the latest round that wrote one */
+	XLogRecPtr	mark_lsn;		/* of the latest cycle that wrote one */
 	CycleResult result;
 } DatabaseEntry;
 
@@ -35,8 +35,8 @@ typedef struct Requests
 	ConditionVariable changed;
 	Latch	   *launcher;
 	uint64		last_ticket;
-	CycleResult seats[MAX_CYCLES];	/* each written by one worker, with no
-									 * lock */
+	CycleResult results[MAX_CYCLES];	/* each written by one worker, with no
+										 * lock */
 	DatabaseEntry databases[FLEXIBLE_ARRAY_MEMBER];
 } Requests;
 
@@ -60,7 +60,7 @@ attach_area(void *memory, LWLock *area_lock, bool is_new)
 
 const ShmemArea worker_requests_area = {"pg_slotctl requests", area_size, attach_area};
 
-/* If the library is preloaded, does this server get a launcher? */
+/* Given that the library is preloaded, does this server run a launcher? */
 bool
 worker_requests_can_be_served(void)
 {
@@ -68,8 +68,9 @@ worker_requests_can_be_served(void)
 }
 
 /*
- * The database's entry.  With "make", NULL means that all are taken by
- * databases with history.  The caller holds the lock.
+ * Returns the database's entry, or NULL.  With "make", a missing entry is
+ * made, unless all are taken by databases with history.  The caller holds the
+ * lock.
  */
 static DatabaseEntry *
 find_entry(Oid database, bool make)
@@ -92,14 +93,14 @@ find_entry(Oid database, bool make)
 	return spare;
 }
 
-/* For the launcher, when it starts and when it exits. */
+/* The launcher calls this when it starts and when it exits. */
 void
 worker_requests_set_launcher(bool running)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	shared->launcher = running ? MyLatch : NULL;
 
-	/* What the last launcher had taken on and not served is asked again. */
+	/* Repeat the requests that the previous launcher took and did not answer. */
 	for (int i = 0; i < shmem_entry_count(); i++)
 	{
 		shared->databases[i].mark |= shared->databases[i].taken > shared->databases[i].served;
@@ -108,12 +109,14 @@ worker_requests_set_launcher(bool running)
 	LWLockRelease(lock);
 }
 
+/* Is a launcher running?  Also safe to call if the library is not preloaded. */
 bool
 worker_requests_launcher_is_running(void)
 {
 	return shared != NULL && shared->launcher != NULL;
 }
 
+/* Wakes the launcher, if one is running.  The library must be preloaded. */
 void
 worker_requests_wake_launcher(void)
 {
@@ -123,7 +126,10 @@ worker_requests_wake_launcher(void)
 	LWLockRelease(lock);
 }
 
-/* For the launcher: a list of the RoundRequest that it has not seen yet. */
+/*
+ * For the launcher: returns the requests that it has not seen yet, as a list
+ * of CycleRequest.
+ */
 List *
 worker_requests_take(void)
 {
@@ -147,7 +153,10 @@ worker_requests_take(void)
 	return requests;
 }
 
-/* For the launcher: a round that began after the ticket was taken has ended. */
+/*
+ * For the launcher: makes a cycle's result known, and answers the requests up
+ * to the ticket.  The cycle must have begun after that ticket was taken.
+ */
 void
 worker_requests_publish(Oid database, uint64 ticket, const CycleResult *result)
 {
@@ -166,7 +175,7 @@ worker_requests_publish(Oid database, uint64 ticket, const CycleResult *result)
 	ConditionVariableBroadcast(&shared->changed);
 }
 
-/* For the launcher: the database has been dropped. */
+/* For the launcher: frees the entry of a database that has been dropped. */
 void
 worker_requests_forget(Oid database)
 {
@@ -179,14 +188,20 @@ worker_requests_forget(Oid database)
 	LWLockRelease(lock);
 }
 
-/* Where a worker leaves its result, for the launcher to read once it has exited. */
+/*
+ * Returns the place, one of MAX_CYCLES, where a worker leaves its result.  The
+ * launcher reads it once the worker has exited.
+ */
 CycleResult *
-worker_requests_seat(int seat)
+worker_requests_result(int index)
 {
-	return &shared->seats[seat];
+	return &shared->results[index];
 }
 
-/* Returns the ticket, or 0 if there is no room. */
+/*
+ * Requests a cycle in this database.  Returns a ticket, or 0 if there is no
+ * room.
+ */
 static uint64
 ask(bool mark)
 {
@@ -205,7 +220,7 @@ ask(bool mark)
 	return ticket;
 }
 
-/* Has the launcher look at this database soon.  Cannot fail. */
+/* Requests a cycle in this database, without waiting for it.  Cannot fail. */
 void
 worker_requests_ask_for_cycle(void)
 {
@@ -231,7 +246,11 @@ read_result(Oid database, uint64 ticket, CycleResult *result)
 	return served;
 }
 
-/* Waits for a round in this database that begins after now. */
+/*
+ * Requests a cycle in this database, with a new mark if "mark" is set, and
+ * waits for its result.  After a timeout, the result is a failure that says
+ * so.  The library must be preloaded.
+ */
 CycleResult
 worker_requests_run_cycle(bool mark)
 {
@@ -245,14 +264,20 @@ worker_requests_run_cycle(bool mark)
 	return result;
 }
 
-/* False if nothing is known about the database. */
+/*
+ * Gets the result of the database's latest cycle, or returns false if none is
+ * known.
+ */
 bool
 worker_requests_last_cycle(Oid database, CycleResult *result)
 {
 	return shared != NULL && read_result(database, 0, result);
 }
 
-/* Why the database's last round failed; NULL if it did not. */
+/*
+ * Returns the sentences that tell why history is stalled in the database, or
+ * NULL if it is not.
+ */
 char *
 worker_requests_last_problem(Oid database)
 {

@@ -1,6 +1,6 @@
 /*
  * worker_requests.h
- *	  Asking the launcher for a round, and learning how it went.
+ *	  Asking the launcher for a cycle, and learning how it went.
  */
 #ifndef SLOTCTL_WORKER_REQUESTS_H
 #define SLOTCTL_WORKER_REQUESTS_H
@@ -10,16 +10,16 @@
 
 #include "base/shmem.h"
 
-/* How many databases have a round at the same time. */
+/* How many databases have a cycle at the same time. */
 #define MAX_CYCLES 2
 
-/* What a round found in a database. */
+/* What a cycle found in a database. */
 typedef struct CycleResult
 {
 	bool		succeeded;
 	bool		enabled;		/* does the database keep history? */
-	bool		has_led;		/* it ran on a primary, and any takeover is
-								 * done */
+	bool		has_led;		/* it ran on a primary, after any promotion
+								 * check */
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
 	TransactionId awaited_xmin; /* as in Window */
 	TransactionId horizon_xmin; /* on a standby, as from
@@ -45,7 +45,7 @@ extern void worker_requests_set_launcher(bool running);
 extern List *worker_requests_take(void);
 extern void worker_requests_publish(Oid database, uint64 ticket, const CycleResult *result);
 extern void worker_requests_forget(Oid database);
-extern CycleResult *worker_requests_seat(int seat);
+extern CycleResult *worker_requests_result(int index);
 
 extern void worker_requests_ask_for_cycle(void);
 extern CycleResult worker_requests_run_cycle(bool mark);
