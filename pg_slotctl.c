@@ -42,6 +42,7 @@
 #include "history/worker_requests.h"
 #include "range/range_shm.h"
 #include "slot/slot_access.h"
+#include "wal/restore_command.h"
 #include "walsender/standby_wait.h"
 #include "walsender/walsender_hooks.h"
 
@@ -57,6 +58,8 @@ char	   *slotctl_standby_slot_names;
 int			slotctl_standby_slots_min_confirmed = -1;
 int			slotctl_on_diverged_consumer = DIVERGED_ERROR;
 int			slotctl_max_parallel_decoders = 2;
+char	   *slotctl_restore_command;
+int			slotctl_restore_prefetch = 4;
 
 static const struct config_enum_entry diverged_actions[] = {
 	{"error", DIVERGED_ERROR, false},
@@ -109,6 +112,14 @@ define_settings(void)
 							"How many workers may decode one range.", NULL,
 							&slotctl_max_parallel_decoders, slotctl_max_parallel_decoders,
 							1, MAX_DECODERS, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable("slotctl.restore_command",
+							   "The shell command that fetches a WAL segment from the archive.", NULL,
+							   &slotctl_restore_command, "",
+							   PGC_SIGHUP, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+	DefineCustomIntVariable("slotctl.restore_prefetch",
+							"How many WAL segments a reader fetches ahead from the archive.", NULL,
+							&slotctl_restore_prefetch, slotctl_restore_prefetch,
+							0, MAX_RESTORE_PREFETCH, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("slotctl");
 }
 

@@ -21,6 +21,8 @@ extern char *slotctl_standby_slot_names;
 extern int	slotctl_standby_slots_min_confirmed;
 extern int	slotctl_on_diverged_consumer;	/* a DivergedAction */
 extern int	slotctl_max_parallel_decoders;
+extern char *slotctl_restore_command;
+extern int	slotctl_restore_prefetch;	/* segments */
 
 static inline uint64
 history_max_bytes(void)

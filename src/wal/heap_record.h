@@ -18,7 +18,7 @@ typedef struct PlacedTuple
 	Size		length;			/* of the body */
 } PlacedTuple;
 
-/* The tuple that an UPDATE or DELETE does away with. */
+/* The tuple that an UPDATE or DELETE replaces. */
 typedef struct ReplacedTuple
 {
 	uint8		block_id;

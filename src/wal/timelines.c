@@ -50,7 +50,7 @@ timeline_at(XLogRecPtr lsn)
 	return tliOfPointInHistory(lsn, timeline_history());
 }
 
-/* The oldest timeline that holds everything before the position. */
+/* The timeline that wrote the last byte before the position. */
 TimeLineID
 timeline_before(XLogRecPtr position)
 {

@@ -1,12 +1,15 @@
 /*
  * wal_reader.c
- *	  Reading the WAL that lies in pg_wal, along this server's timelines.
+ *	  Reading WAL from pg_wal or the archive, along this server's timelines.
  *
  * Unlike the server's readers, this one starts at any LSN, reads ahead, and
- * never waits: it sees the WAL that was flushed or replayed when it was
+ * never waits for new WAL: it sees what was flushed or replayed when it was
  * opened.  It keeps no file open between calls, so it survives the end of a
- * transaction and needs no clean-up after an error.  It pins nothing; WAL
- * that a checkpoint takes away gives an error.
+ * transaction and needs no clean-up after an error.
+ *
+ * It reserves nothing.  Each read tries pg_wal first and then the archive, so a
+ * checkpoint may remove a segment at any moment.  WAL that is in neither place,
+ * or is damaged, gives an error; no record is ever left out for that.
  */
 #include "postgres.h"
 
@@ -15,15 +18,20 @@
 #include "access/xlog_internal.h"
 #include "pgstat.h"
 #include "storage/fd.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "wal/timelines.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
 
 /* Sequential reading doubles the read-ahead from the first to the second. */
 #define MIN_READ_AHEAD (2 * XLOG_BLCKSZ)
 #define MAX_READ_AHEAD (32 * XLOG_BLCKSZ)
+
+/* Many readers stop after a few records.  Only one that gets this far fetches ahead. */
+#define PREFETCH_AFTER (32 * XLOG_BLCKSZ)
 
 /* A scan reports its progress after this much time or WAL. */
 #define PROGRESS_MS 5000
@@ -39,27 +47,36 @@ typedef struct WalSource
 	XLogRecPtr	to;
 	XLogRecPtr	limit;			/* nothing from here on may be read */
 	bool		hit_limit;
+	bool		has_first_record;	/* did one start before the limit? */
+	XLogRecPtr	resume_at;		/* a record that was begun but not returned */
 	List	   *timelines;
 
 	char	   *buffer;			/* holds [buffer_start, buffer_end) */
 	XLogRecPtr	buffer_start;
 	XLogRecPtr	buffer_end;
 
+	XLogRecPtr	segment;		/* start of the one that was read last */
+	MemoryContext in_archive;	/* from wal_archive_retain(), if it came from
+								 * there */
+	XLogRecPtr	prefetched_at;	/* start of the last that we fetched ahead of */
+
 	WalSkim		skim;
-	TransactionId seen[SEEN_XIDS];	/* some of which a record was given */
+	TransactionId seen[SEEN_XIDS];	/* some that had a record returned */
 
 	const char *purpose;		/* if set, progress is reported */
 	XLogRecPtr	reported_lsn;
 	TimestampTz reported_at;
 } WalSource;
 
-static void
-report_removed(const char *segment)
+/* The errhint() for damage in the segment that was read last. */
+static int
+hint_for_damage(const WalSource *source)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("WAL segment %s is no longer in pg_wal", segment),
-			errhint("Choose a later position; slotctl.history shows the oldest that is held."));
+	if (source->in_archive != NULL)
+		return errhint("Replace the archive's damaged copy of segment %s, or choose a later position.",
+					   wal_segment_name(source->segment));
+	return errhint("Restore segment %s from the archive, or choose a later position.",
+				   wal_segment_name(source->segment));
 }
 
 static void
@@ -82,25 +99,15 @@ report_progress(WalSource *source, XLogRecPtr lsn)
 				   (unsigned long long) (source->to - source->from) >> 20));
 }
 
-/* Fills the buffer from the given page on. */
-static void
-read_ahead(WalSource *source, XLogRecPtr page)
+/* Reads into the buffer, and returns the number of bytes; -1 if there is no file. */
+static ssize_t
+read_file(WalSource *source, const char *path, uint32 offset, Size size)
 {
-	char		path[WAL_PATH_SIZE];
-	const char *name = wal_segment_path(page, source->timelines, path);
-	uint32		offset = XLogSegmentOffset(page, wal_segment_size);
-	uint64		size = MIN_READ_AHEAD;
+	int			fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
 	ssize_t		got;
-	int			fd;
 
-	if (page == source->buffer_end)
-		size = Min(2 * (source->buffer_end - source->buffer_start), MAX_READ_AHEAD);
-	size = Min(Max(size, MIN_READ_AHEAD), (uint64) wal_segment_size - offset);
-	source->buffer_start = source->buffer_end = InvalidXLogRecPtr;
-
-	fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
 	if (fd < 0 && errno == ENOENT)
-		report_removed(name);
+		return -1;
 	if (fd < 0)
 		ereport(ERROR,
 				errcode_for_file_access(),
@@ -114,15 +121,73 @@ read_ahead(WalSource *source, XLogRecPtr page)
 				errcode_for_file_access(),
 				errmsg("could not read file \"%s\": %m", path));
 	(void) CloseTransientFile(fd);
+	return got;
+}
+
+/* Like read_file(), from the archive's copy of the page's segment. */
+static ssize_t
+read_archived(WalSource *source, XLogRecPtr page, Size size)
+{
+	XLogRecPtr	prefetch_to = InvalidXLogRecPtr;
+	char		path[MAXPGPATH];
+
+	if (source->in_archive == NULL)
+		source->in_archive = wal_archive_retain(source->context);
+
+	/*
+	 * Once for each segment, or two readers would evict each other's all the
+	 * time.
+	 */
+	if (page >= source->from + PREFETCH_AFTER && source->prefetched_at != wal_segment_start(page))
+	{
+		source->prefetched_at = wal_segment_start(page);
+		prefetch_to = source->to;
+	}
+	wal_archive_fetch(page, source->timelines, prefetch_to, path);
+	return read_file(source, path, XLogSegmentOffset(page, wal_segment_size), size);
+}
+
+static void
+leave_archive(WalSource *source)
+{
+	if (source->in_archive != NULL)
+		MemoryContextDelete(source->in_archive);
+	source->in_archive = NULL;
+}
+
+/* Fills the buffer from the given page on. */
+static void
+read_ahead(WalSource *source, XLogRecPtr page)
+{
+	char		path[WAL_PATH_SIZE];
+	const char *name = wal_segment_path(page, source->timelines, path);
+	uint32		offset = XLogSegmentOffset(page, wal_segment_size);
+	uint64		size = MIN_READ_AHEAD;
+	ssize_t		got;
+
+	if (page == source->buffer_end)
+		size = Min(2 * (source->buffer_end - source->buffer_start), MAX_READ_AHEAD);
+	size = Min(Max(size, MIN_READ_AHEAD), (uint64) wal_segment_size - offset);
+	source->buffer_start = source->buffer_end = InvalidXLogRecPtr;
+	source->segment = wal_segment_start(page);
 
 	/* The file can have been recycled and written again while it was open. */
-	if (page / wal_segment_size <= XLogGetLastRemovedSegno())
-		report_removed(name);
+	got = read_file(source, path, offset, size);
+	if (got >= 0 && page / wal_segment_size > XLogGetLastRemovedSegno())
+		leave_archive(source);
+	else
+		got = wal_archive_is_enabled() ? read_archived(source, page, size) : -1;
+
+	if (got < 0)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("WAL segment %s is no longer in pg_wal", name),
+				errhint("Choose a later position, or set slotctl.restore_command to read it from the archive."));
 	if (got < XLOG_BLCKSZ)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("WAL segment %s is cut off at offset %u", name, offset),
-				errhint("Restore the segment from the archive, or choose a later position."));
+				hint_for_damage(source));
 
 	source->buffer_start = page;
 	source->buffer_end = page + got - got % XLOG_BLCKSZ;
@@ -186,30 +251,13 @@ first_record_from(WalSource *source, XLogRecPtr page)
 	return source->limit;
 }
 
-/*
- * Opens a reader for the records that start in [from, to).  Neither need be
- * the start of a record.
- */
-XLogReaderState *
-wal_open(XLogRecPtr from, XLogRecPtr to)
+/* Puts the reader before the first record on the page of source->from, or later. */
+static void
+seek_first_record(XLogReaderState *reader)
 {
-	WalSource  *source = palloc0(sizeof(WalSource));
-	XLogReaderState *reader;
+	WalSource  *source = reader->private_data;
+	XLogRecPtr	from = source->from;
 	XLogRecPtr	first;
-
-	source->context = CurrentMemoryContext;
-	source->limit = wal_end();
-	source->from = from;
-	source->to = Min(to, source->limit);
-	source->timelines = timeline_history();
-	source->buffer = palloc(MAX_READ_AHEAD);
-
-	reader = XLogReaderAllocate(wal_segment_size, NULL,
-								XL_ROUTINE(.page_read = read_page), source);
-	if (reader == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
 
 	if (from >= source->to)
 		first = source->limit;
@@ -225,14 +273,66 @@ wal_open(XLogRecPtr from, XLogRecPtr to)
 	if (XLogRecPtrIsInvalid(first))
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("WAL segment %s has an invalid page header", wal_segment_name(from)),
-				errhint("Restore the segment from the archive, or choose a later position."));
+				errmsg("WAL segment %s has an invalid page header", wal_segment_name(source->segment)),
+				hint_for_damage(source));
 
+	source->has_first_record = first < source->limit;
 	XLogBeginRead(reader, first);
+}
+
+/*
+ * Opens a reader for the records that start in [from, to).  Neither need be
+ * the start of a record.  The reader lives in the current memory context, and
+ * stands before the first record: call wal_next().
+ */
+XLogReaderState *
+wal_open(XLogRecPtr from, XLogRecPtr to)
+{
+	WalSource  *source = palloc0(sizeof(WalSource));
+	XLogReaderState *reader;
+
+	source->context = CurrentMemoryContext;
+	source->limit = wal_end();
+	source->from = from;
+	source->to = Min(to, source->limit);
+	source->timelines = timeline_history();
+	source->buffer = palloc(MAX_READ_AHEAD);
+
+	reader = XLogReaderAllocate(wal_segment_size, NULL,
+								XL_ROUTINE(.page_read = read_page), source);
+	if (reader == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("out of memory"));
+	reader->system_identifier = GetSystemIdentifier();
+
+	seek_first_record(reader);
 	return reader;
 }
 
-/* Has a long scan tell the client now and then how far it is. */
+/*
+ * Lets the reader go on to a later end, and see the WAL that has been flushed or
+ * replayed since it was opened.  wal_next() may have returned false before.
+ */
+void
+wal_extend(XLogReaderState *reader, XLogRecPtr to)
+{
+	WalSource  *source = reader->private_data;
+
+	/* What was read at or near the old limit may have been written since. */
+	if (source->buffer_end > source->limit)
+		source->buffer_start = source->buffer_end = InvalidXLogRecPtr;
+	source->limit = wal_end();
+	source->to = Min(to, source->limit);
+	source->timelines = timeline_history();
+	if (!source->has_first_record)
+		seek_first_record(reader);
+	else if (!XLogRecPtrIsInvalid(source->resume_at))
+		XLogBeginRead(reader, source->resume_at);
+	source->resume_at = InvalidXLogRecPtr;
+}
+
+/* Makes a long scan send the client a notice of its progress now and then. */
 void
 wal_report_progress(XLogReaderState *reader, const char *purpose)
 {
@@ -244,8 +344,8 @@ wal_report_progress(XLogReaderState *reader, const char *purpose)
 }
 
 /*
- * Lets wal_next() pass over such records, which is several times faster than
- * giving them.  It still gives the first of each transaction and subtransaction.
+ * Lets wal_next() skip such records, which is several times faster than returning
+ * them.  It still returns the first of each transaction and subtransaction.
  */
 void
 wal_skim(XLogReaderState *reader, WalSkim skim)
@@ -297,10 +397,10 @@ has_valid_checksum(const XLogRecord *record)
 }
 
 /*
- * Passes over what a skimming reader may, as far as the page of its current
- * record goes.  Whatever is in doubt is left for the server's code to judge,
- * but for the next record's link back: that has to be to the LSN returned,
- * unless it is invalid.
+ * Skips the records that the reader may, up to the end of the current page.
+ * Anything that looks damaged is left for XLogReadRecord() to report.  That
+ * cannot check the next record's xl_prev after a skip, so the caller must: the
+ * right value is returned, or InvalidXLogRecPtr if nothing was looked at.
  */
 static XLogRecPtr
 skim_page(XLogReaderState *reader, WalSource *source)
@@ -338,21 +438,22 @@ wal_seek(XLogReaderState *reader, XLogRecPtr record_start)
 	WalSource  *source = reader->private_data;
 
 	source->from = record_start;
+	source->has_first_record = true;
+	source->resume_at = InvalidXLogRecPtr;
 	XLogBeginRead(reader, record_start);
 }
 
 static void
-report_bad_record(XLogRecPtr lsn, const char *problem)
+report_bad_record(const WalSource *source, XLogRecPtr lsn, const char *problem)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("could not read the WAL record at %X/%X", LSN_FORMAT_ARGS(lsn)),
 			problem ? errdetail_internal("%s", problem) : 0,
-			errhint("Restore segment %s from the archive, or choose a later position.",
-					wal_segment_name(lsn)));
+			hint_for_damage(source));
 }
 
-/* Moves to the next record; false at the end. */
+/* Moves to the next record; false at the end.  Checks for interrupts. */
 bool
 wal_next(XLogReaderState *reader)
 {
@@ -380,23 +481,33 @@ wal_next(XLogReaderState *reader)
 
 		/* A record that is not all flushed yet starts after any "now" so far. */
 		if (record == NULL && source->hit_limit)
+		{
+			source->resume_at = next;
 			return false;
+		}
 		if (record == NULL)
-			report_bad_record(next, problem);
+			report_bad_record(source, next, problem);
 		if (!XLogRecPtrIsInvalid(previous) && record->xl_prev != previous)
-			report_bad_record(next, psprintf("It does not link back to the record at %X/%X.",
-											 LSN_FORMAT_ARGS(previous)));
+			report_bad_record(source, next, psprintf("It does not link back to the record at %X/%X.",
+													 LSN_FORMAT_ARGS(previous)));
 	} while (reader->ReadRecPtr < source->from);
 
+	if (reader->ReadRecPtr >= source->to)
+	{
+		source->resume_at = reader->ReadRecPtr;
+		return false;
+	}
 	source->seen[XLogRecGetXid(reader) % SEEN_XIDS] = XLogRecGetXid(reader);
-	return reader->ReadRecPtr < source->to;
+	return true;
 }
 
+/* Frees the reader.  Deleting its memory context does as well. */
 void
 wal_close(XLogReaderState *reader)
 {
 	WalSource  *source = reader->private_data;
 
+	leave_archive(source);
 	XLogReaderFree(reader);
 	pfree(source->buffer);
 	pfree(source);

@@ -1,6 +1,6 @@
 /*
  * wal_reader.h
- *	  Reading the WAL that lies in pg_wal, along this server's timelines.
+ *	  Reading WAL from pg_wal or the archive, along this server's timelines.
  */
 #ifndef SLOTCTL_WAL_READER_H
 #define SLOTCTL_WAL_READER_H
@@ -10,7 +10,7 @@
 #include "wal/wal_record.h"
 #include "wal/wal_segments.h"
 
-/* Which records a reader need not give. */
+/* Which records a reader need not return. */
 typedef enum WalSkim
 {
 	SKIM_NOTHING,
@@ -21,6 +21,7 @@ typedef enum WalSkim
 } WalSkim;
 
 extern XLogReaderState *wal_open(XLogRecPtr from, XLogRecPtr to);
+extern void wal_extend(XLogReaderState *reader, XLogRecPtr to);
 extern void wal_report_progress(XLogReaderState *reader, const char *purpose);
 extern void wal_skim(XLogReaderState *reader, WalSkim skim);
 extern void wal_seek(XLogReaderState *reader, XLogRecPtr record_start);

@@ -11,6 +11,7 @@
 #include "datatype/timestamp.h"
 #include "storage/standbydefs.h"
 
+/* These tell the record's kind by its resource manager and its info bits. */
 static inline bool
 wal_is_heap2(XLogReaderState *record, uint8 kind)
 {

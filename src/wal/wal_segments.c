@@ -4,7 +4,9 @@
  *
  * WAL is "present" if it is in pg_wal and no checkpoint has removed it.  Only
  * such WAL can be reserved by a slot, or read by the server's own readers.  It
- * is "readable" if wal_open() can be expected to read it.
+ * is "readable" if wal_open() can be expected to read it: it is present, or
+ * slotctl.restore_command is set.  What the archive really has shows only when
+ * a segment is fetched, so reading can still raise an error.
  */
 #include "postgres.h"
 
@@ -15,6 +17,7 @@
 
 #include "base/compat.h"
 #include "wal/timelines.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
 /* How far WAL can be read without waiting.  It may be inside a record. */
@@ -148,14 +151,15 @@ wal_is_present(XLogRecPtr lsn)
 XLogRecPtr
 wal_oldest_readable(void)
 {
-	return wal_oldest();
+	/* There is no segment 0. */
+	return wal_archive_is_enabled() ? (XLogRecPtr) wal_segment_size : wal_oldest();
 }
 
 /* Is all WAL from lsn to now readable? */
 bool
 wal_is_readable(XLogRecPtr lsn)
 {
-	return wal_is_present(lsn);
+	return wal_archive_is_enabled() ? lsn >= wal_oldest_readable() : wal_is_present(lsn);
 }
 
 /* For a refusal: sentences that say why the WAL from lsn on is not present. */
@@ -165,7 +169,10 @@ wal_why_missing(XLogRecPtr lsn)
 	XLogRecPtr	missing = lsn_max(lsn, wal_oldest() - 1);
 
 	if (file_exists(missing))
-		return psprintf("It needs WAL segment %s, which a checkpoint has removed. The server ignores the file of that name that is in pg_wal now.",
+		return psprintf("It needs WAL segment %s, which a checkpoint has removed. The server ignores the file of that name that is in pg_wal now. Move it to another directory, and set slotctl.restore_command to copy it from there.",
+						wal_segment_name(missing));
+	if (!wal_archive_is_enabled() && (XLogArchivingActive() || file_exists(lsn)))
+		return psprintf("It needs WAL segment %s, which is no longer in pg_wal. With slotctl.restore_command set, it is read from the archive.",
 						wal_segment_name(missing));
 	return psprintf("It needs WAL segment %s, which is no longer in pg_wal.", wal_segment_name(missing));
 }
