@@ -30,6 +30,7 @@
 #include "postmaster/bgworker.h"
 #include "replication/output_plugin.h"
 
+#include "base/checks.h"
 #include "base/compat.h"
 #include "base/settings.h"
 #include "base/shmem.h"
@@ -146,6 +147,9 @@ _PG_init(void)
 			warn_of_abandoned_keeper();
 		return;
 	}
+
+	if (!check_server_release(WARNING))
+		return;
 
 	shmem_install(shmem_areas, lengthof(shmem_areas));
 	walsender_hooks_install();

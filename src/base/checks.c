@@ -1,8 +1,8 @@
 /*
  * checks.c
- *	  Checks of the caller's rights and arguments.
+ *	  Checks of the server, and of the caller's rights and arguments.
  *
- * The checks are made here and not with GRANT, because REPLICATION is an
+ * Rights are checked here and not with GRANT, because REPLICATION is an
  * attribute of a role and nothing can be granted to it.
  */
 #include "postgres.h"
@@ -15,6 +15,34 @@
 #include "utils/varlena.h"
 
 #include "base/checks.h"
+#include "base/compat.h"
+
+/* Returns NULL, or sentences that name the minor release that the library needs. */
+const char *
+server_release_problem(void)
+{
+	if (server_minor() >= OLDEST_MINOR)
+		return NULL;
+	return psprintf("pg_slotctl needs PostgreSQL %d.%d or a later minor release, and this server is %d.%d. Update the server.",
+					PG_MAJORVERSION_NUM, OLDEST_MINOR, PG_MAJORVERSION_NUM, server_minor());
+}
+
+/*
+ * Reports at this level if the server's minor release is too old.  Returns
+ * true if it is recent enough.
+ */
+bool
+check_server_release(int level)
+{
+	const char *problem = server_release_problem();
+
+	if (problem != NULL)
+		ereport(level,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("pg_slotctl cannot work on this server"),
+				errdetail_internal("%s", problem));
+	return problem == NULL;
+}
 
 static bool
 may_use_slots(void)
@@ -22,10 +50,14 @@ may_use_slots(void)
 	return superuser() || has_rolreplication(GetUserId());
 }
 
-/* For whatever makes, moves or reads a slot, or shows row data. */
+/*
+ * Raises an error unless the caller may make, move or read a slot, or see row
+ * data, and the server's release allows it.
+ */
 void
 require_replication(void)
 {
+	(void) check_server_release(ERROR);
 	if (!may_use_slots())
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -34,9 +66,17 @@ require_replication(void)
 				errhint("A superuser can run ALTER ROLE ... REPLICATION."));
 }
 
-/* For the views and the time functions. */
+/* The same for the views and the time functions, which show no row data. */
 void
 require_monitor(void)
+{
+	(void) check_server_release(ERROR);
+	require_monitor_rights();
+}
+
+/* For the history view, which must also answer on a server that is too old. */
+void
+require_monitor_rights(void)
 {
 	if (!may_use_slots() && !has_privs_of_role(GetUserId(), ROLE_PG_MONITOR))
 		ereport(ERROR,
@@ -46,6 +86,7 @@ require_monitor(void)
 				errhint("A superuser can run GRANT pg_monitor TO ..."));
 }
 
+/* Raises "permission denied to <action>" unless the caller is a superuser. */
 void
 require_superuser(const char *action)
 {

@@ -57,14 +57,19 @@
  * so these are tested at run time.
  */
 
-/* Has the running server a change that came in these minor releases? */
+static inline int
+server_minor(void)
+{
+	return (int) (strtol(GetConfigOption("server_version_num", false, false), NULL, 10) % 10000);
+}
+
+/* Does the running server have a change that came in these minor releases? */
 static inline bool
 server_has_minor(int of_14, int of_15, int of_16, int of_17, int of_18)
 {
 	const int	minors[] = {of_14, of_15, of_16, of_17, of_18};
-	long		version = strtol(GetConfigOption("server_version_num", false, false), NULL, 10);
 
-	return version % 10000 >= minors[PG_MAJORVERSION_NUM - 14];
+	return server_minor() >= minors[PG_MAJORVERSION_NUM - 14];
 }
 
 /*
@@ -76,6 +81,22 @@ checkpoint_chooses_wal_early(void)
 {
 	return server_has_minor(19, 14, 10, 6, INT_MAX);
 }
+
+/*
+ * The oldest minor release of each major on which we can be exact.  After a
+ * crash, 14.0 can overwrite WAL that has already been archived or streamed.
+ */
+#ifndef OLDEST_MINOR
+#define OLDEST_MINOR (PG_MAJORVERSION_NUM == 14 ? 1 : 0)
+#endif
+
+/*
+ * A reader that starts from a snapshot file does not see the DDL that running
+ * transactions did before that point.  Does the server's snapshot builder make
+ * up for that in top-level transactions?  And in subtransactions?
+ */
+#define server_recalls_running_ddl() server_has_minor(5, 0, 0, 0, 0)
+#define server_recalls_running_subxact_ddl() server_has_minor(11, 6, 0, 0, 0)
 
 /* Was a DROP DATABASE interrupted?  The server's own test came in 14.9 and 15.4. */
 #define database_is_half_dropped(form) ((form)->datconnlimit == -2)

@@ -7,11 +7,13 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "base/audit.h"
 #include "base/checks.h"
 #include "base/compat.h"
 #include "failover/slot_sync.h"
@@ -96,13 +98,18 @@ switch_history(bool enabled, const char *command)
 	PreventCommandIfReadOnly(command);
 	watch_transaction();
 	if (!enabled || !history_is_enabled())
+	{
 		history_set_enabled(enabled);
+		audit_log("%s history at %X/%X", enabled ? "enabled" : "disabled", LSN_FORMAT_ARGS(wal_now()));
+	}
 	PG_RETURN_VOID();
 }
 
 Datum
 slotctl_enable_history(PG_FUNCTION_ARGS)
 {
+	/* The extension must be creatable, so that its view can tell the problem. */
+	(void) check_server_release(creating_extension ? WARNING : ERROR);
 	return switch_history(true, "enable_history()");
 }
 
@@ -207,7 +214,7 @@ slotctl_history_status(PG_FUNCTION_ARGS)
 	Window		window;
 	Status		status;
 
-	require_monitor();
+	require_monitor_rights();
 	window = window_read();
 	status = history_status(&window);
 	(void) marks_newest(&newest);

@@ -16,6 +16,7 @@
 #include "storage/lmgr.h"
 #include "utils/rel.h"
 
+#include "base/checks.h"
 #include "base/shmem.h"
 #include "history/history.h"
 #include "history/keeper.h"
@@ -93,6 +94,8 @@ history_set_enabled(bool enabled)
 const char *
 history_config_problem(void)
 {
+	if (server_release_problem() != NULL)
+		return server_release_problem();
 	if (!shmem_is_available())
 		return "The library is not preloaded. Add pg_slotctl to shared_preload_libraries and restart.";
 	if (wal_level < WAL_LEVEL_LOGICAL)
