@@ -19,7 +19,6 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/datum.h"
@@ -29,9 +28,14 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
+#include "base/type_parts.h"
 #include "deparse/table_desc.h"
 
-static void add_type(TypeFingerprint *fingerprint, Oid type, Oid limit);
+typedef struct FingerprintWalk
+{
+	TypeFingerprint fingerprint;
+	Oid			newest_label;	/* later labels are left out */
+} FingerprintWalk;
 
 static void
 add_labels(TypeFingerprint *fingerprint, Oid type, Oid limit)
@@ -51,51 +55,17 @@ add_labels(TypeFingerprint *fingerprint, Oid type, Oid limit)
 	ReleaseCatCacheList(labels);
 }
 
-static void
-add_fields(TypeFingerprint *fingerprint, Oid type, Oid limit)
+/* A TypeVisitor.  Built-in types never change. */
+static bool
+add_type(Form_pg_type type, AttrNumber field, void *arg)
 {
-	TupleDesc	fields = lookup_rowtype_tupdesc_copy(type, -1);
+	FingerprintWalk *walk = arg;
 
-	for (int i = 0; i < fields->natts; i++)
-	{
-		Form_pg_attribute field = TupleDescAttr(fields, i);
-
-		if (field->attisdropped)
-			continue;
-		fingerprint->hash = hash_combine(hash_combine(fingerprint->hash, i + 1), field->atttypid);
-		add_type(fingerprint, field->atttypid, limit);
-	}
-	FreeTupleDesc(fields);
-}
-
-static void
-add_type(TypeFingerprint *fingerprint, Oid type, Oid limit)
-{
-	if (type < FirstNormalObjectId)
-		return;
-
-	check_stack_depth();
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_ENUM:
-			add_labels(fingerprint, type, limit);
-			break;
-		case TYPTYPE_COMPOSITE:
-			add_fields(fingerprint, type, limit);
-			break;
-		case TYPTYPE_DOMAIN:
-			add_type(fingerprint, getBaseType(type), limit);
-			break;
-		case TYPTYPE_RANGE:
-			add_type(fingerprint, get_range_subtype(type), limit);
-			break;
-		case TYPTYPE_MULTIRANGE:
-			add_type(fingerprint, get_multirange_range(type), limit);
-			break;
-		default:
-			add_type(fingerprint, get_element_type(type), limit);
-			break;
-	}
+	if (field != 0)
+		walk->fingerprint.hash = hash_combine(hash_combine(walk->fingerprint.hash, field), type->oid);
+	if (type->typtype == TYPTYPE_ENUM)
+		add_labels(&walk->fingerprint, type->oid, walk->newest_label);
+	return type->oid >= FirstNormalObjectId;
 }
 
 /*
@@ -105,10 +75,10 @@ add_type(TypeFingerprint *fingerprint, Oid type, Oid limit)
 TypeFingerprint
 type_fingerprint(Oid type, Oid newest_label)
 {
-	TypeFingerprint fingerprint = {0, InvalidOid};
+	FingerprintWalk walk = {.newest_label = newest_label};
 
-	add_type(&fingerprint, type, newest_label);
-	return fingerprint;
+	type_parts_walk(type, add_type, &walk);
+	return walk.fingerprint;
 }
 
 static Comparison

@@ -234,6 +234,7 @@ is_mine(XLogReaderState *record)
 static void
 pass_running_xacts(xl_running_xacts *running)
 {
+	snapshot_seed_observe(decoding);
 	if (catalog_commands >= COMMANDS_PER_SNAPSHOT_FILE)
 	{
 		SnapBuildProcessRunningXacts(decoding->snapshot_builder, decoding->reader->ReadRecPtr + 1, running);

@@ -2,25 +2,31 @@
  * restart_plan.c
  *	  Choosing where decoding must restart to be exact from a position on.
  *
- * Walking back from the position takes at most three marks:
+ * One mark "precedes" another if every transaction that ran at the first had
+ * ended by the second.  Walking back from the position takes at most three:
  *
  *	 read mark ------- restart mark ------- newest mark ------- position
  *
- * each of which precedes the next, that is, all transactions that ran at one
- * had ended by the next.  A transaction that commits after the position
- * therefore began after the restart mark, and decoding from there sees it
- * whole.  The catalog snapshot at the restart mark depends only on
- * transactions that began after the read mark; snapshot_seed.c makes it from them.
- * At a quiet mark nothing ran, so the walk ends there.
+ * Each precedes the next, which gives the two invariants of a plan:
  *
- * Any running-transactions record can serve as a mark.  txn_lsn_time finds
- * ours without reading WAL; the server's own are found by reading it.  A
- * server writes none in its first seconds, but the shutdown checkpoint before
- * them is a quiet mark too, unless a prepared transaction lived through it.
+ * 1. A transaction that commits at or after the position began after the
+ *	  restart mark.  Decoding from there sees all of it.
+ * 2. A transaction that ran at the restart mark began after the read mark.  So
+ *	  the WAL from the read mark on is enough to build the catalog snapshot of
+ *	  the restart mark, as snapshot_seed.c does.
+ *
+ * At a quiet mark no transaction ran.  It serves as all the marks that are
+ * still missing, so the walk ends there.
+ *
+ * Any running-transactions record can serve as a mark.  Ours are found in
+ * txn_lsn_time, and the server's own by reading the WAL.  A server writes none
+ * in its first seconds, but the shutdown checkpoint before them is a quiet mark
+ * too, unless a prepared transaction lived through it.
+ *
+ * A plan only says what is needed.  restart_point.c reserves that, and verifies
+ * that it still exists.
  */
 #include "postgres.h"
-
-#include <sys/stat.h>
 
 #include "access/xlog.h"
 #include "catalog/pg_class.h"
@@ -28,10 +34,12 @@
 #include "utils/snapmgr.h"
 
 #include "restart/restart_plan.h"
+#include "restart/snapshot_file.h"
 #include "wal/wal_reader.h"
 
 /*
- * Takes the marks from the position backward.  True once the plan is complete.
+ * To be called with each mark in turn, from the position backward.  Returns
+ * true once the plan is complete.
  */
 static bool
 plan_extend(MarkChain *chain, const Mark *mark, RestartPlan *plan)
@@ -51,7 +59,10 @@ plan_extend(MarkChain *chain, const Mark *mark, RestartPlan *plan)
 	return chain->length == MARK_CHAIN_LENGTH || mark_is_quiet(mark);
 }
 
-/* What the record says as a mark; false if it is of no kind that can be one. */
+/*
+ * Fills in *mark from a running-transactions record or a shutdown checkpoint.
+ * Returns false for any other record.
+ */
 bool
 restart_plan_mark_of_record(XLogReaderState *record, Mark *mark)
 {
@@ -98,6 +109,7 @@ transaction_survived(const Mark *shutdown)
 	return TransactionIdPrecedes(oldest, shutdown->xmax);
 }
 
+/* Reads on to the next record that can serve as a mark; false at the end. */
 static bool
 next_logged_mark(XLogReaderState *reader, bool with_shutdowns, Mark *mark)
 {
@@ -125,26 +137,11 @@ plan_from_marks(XLogRecPtr position, RestartPlan *plan)
 	return complete;
 }
 
-char *
-snapshot_file_path(XLogRecPtr lsn)
-{
-	return psprintf("pg_logical/snapshots/%X-%X.snap", LSN_FORMAT_ARGS(lsn));
-}
-
-/* Has the server's snapshot builder left its state for this record on disk? */
-bool
-snapshot_file_exists(XLogRecPtr restart_lsn)
-{
-	struct stat status;
-
-	return stat(snapshot_file_path(restart_lsn), &status) == 0;
-}
-
 /* WAL can only be read forward, so this steps back a segment at a time. */
 static bool
 plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 {
-	XLogRecPtr	oldest = wal_oldest();
+	XLogRecPtr	oldest = wal_oldest_readable();
 	XLogRecPtr	to = lsn_min(position + 1, wal_now());
 	MarkChain	chain = {0};
 	bool		complete = false;
@@ -180,16 +177,20 @@ plan_from_wal(XLogRecPtr position, RestartPlan *plan)
 	}
 
 	/*
-	 * A slot that has read past the restart mark has left the snapshot there.
-	 * For the later files that are needed too, see snapshot_seed.c.
+	 * The WAL of the read mark is gone, but another slot that has read past
+	 * the restart mark may have left the snapshot there.
 	 */
-	if (complete || !can_borrow)
+	if (complete || !can_borrow || !snapshot_file_is_trustworthy(plan->restart_lsn))
 		return complete;
 	plan->snapshot = SNAPSHOT_BORROWED;
 	return true;
 }
 
-/* False if the source does not reach back far enough. */
+/*
+ * Plans the restart for a position, from our marks or from the WAL itself.
+ * Returns false, leaving *plan undefined, if that source does not go back far
+ * enough.  Nothing is reserved.
+ */
 bool
 restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 {
@@ -198,6 +199,7 @@ restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 	return plan_from_wal(position, plan);
 }
 
+/* The last mark of the first complete chain after "from"; invalid if none. */
 static XLogRecPtr
 end_of_first_chain(XLogRecPtr from, TransactionId min_xmin, bool with_shutdowns)
 {
@@ -217,9 +219,9 @@ end_of_first_chain(XLogRecPtr from, TransactionId min_xmin, bool with_shutdowns)
 }
 
 /*
- * The first position that can be planned from the WAL after "from", using
- * only records whose xmin is at least min_xmin, if that is valid.
- * InvalidXLogRecPtr if there is none yet.
+ * Returns the first position that can be planned from the WAL after "from", or
+ * InvalidXLogRecPtr if there is none yet.  If min_xmin is valid, only records
+ * whose xmin is at least that are used.
  */
 XLogRecPtr
 restart_plan_first_position(XLogRecPtr from, TransactionId min_xmin)
@@ -227,7 +229,10 @@ restart_plan_first_position(XLogRecPtr from, TransactionId min_xmin)
 	return end_of_first_chain(from, min_xmin, true);
 }
 
-/* Where the server's builder, unaided, is consistent; invalid if not yet. */
+/*
+ * Returns where the server's snapshot builder becomes consistent by itself if
+ * it starts at "from", or InvalidXLogRecPtr if that point is not written yet.
+ */
 XLogRecPtr
 restart_plan_consistent_point(XLogRecPtr from)
 {

@@ -12,17 +12,18 @@
 /* How a reader that starts at the restart point gets its catalog snapshot. */
 typedef enum SnapshotKind
 {
-	SNAPSHOT_QUIET,				/* the record there is all that it needs */
+	SNAPSHOT_QUIET,				/* from the record there: nothing was running */
 	SNAPSHOT_BUILT,				/* from a file, which we can write */
 	SNAPSHOT_BORROWED			/* from a file that another slot has left */
 } SnapshotKind;
 
 typedef struct RestartPlan
 {
-	XLogRecPtr	restart_lsn;	/* all that commits after the position began
-								 * later */
+	XLogRecPtr	restart_lsn;	/* every transaction that commits after the
+								 * position began after this */
 	TransactionId xmin;			/* the oldest transaction running there */
-	XLogRecPtr	read_lsn;		/* all that ran there began after this */
+	XLogRecPtr	read_lsn;		/* every transaction running there began after
+								 * this */
 	SnapshotKind snapshot;
 } RestartPlan;
 
@@ -34,8 +35,6 @@ typedef enum PlanSource
 } PlanSource;
 
 extern bool restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan);
-extern char *snapshot_file_path(XLogRecPtr lsn);
-extern bool snapshot_file_exists(XLogRecPtr restart_lsn);
 extern bool restart_plan_mark_of_record(XLogReaderState *record, Mark *mark);
 extern XLogRecPtr restart_plan_consistent_point(XLogRecPtr from);
 extern XLogRecPtr restart_plan_first_position(XLogRecPtr from, TransactionId min_xmin);

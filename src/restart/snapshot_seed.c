@@ -2,38 +2,37 @@
  * snapshot_seed.c
  *	  Giving the server's snapshot builder the catalog snapshot of a restart point.
  *
- * Left to itself the builder needs three running-transactions records to
- * become consistent, and what it then has is not sound: it ignores catalog
- * commits in its first phase, and can go on using a snapshot that lacks them.
- * Columns vanish from rows without an error.
+ * Left to itself, the builder needs three running-transactions records to
+ * become consistent, and its snapshot can then still be wrong.  It ignores
+ * catalog commits in its first phase and can go on using a snapshot that lacks
+ * them, so that columns vanish from rows with no error.
  *
- * We know more than it does: the xmin of the restart point, and that every
- * transaction from that xmin on began after the plan's read_lsn.  So the
- * builder is seeded as if a quiet record with that xmin stood at read_lsn,
- * and is shown every catalog change and commit from there.  Until the restart
- * point its snapshot is too new, since it takes older transactions that still
- * run for ended; nothing is decoded or written with it.  At the restart point
- * they have ended, and the snapshot is exact.
+ * The plan tells us two things that the builder does not know: the xmin of the
+ * restart point, and that every transaction from that xmin on began after
+ * read_lsn.  So we "seed" the builder: we show it a made-up record at read_lsn
+ * that has this xmin and no running transactions, which makes it consistent.
+ * Then we show it every catalog change and every commit from there on.
  *
- * A snapshot file also lists the running transactions that have changed the
- * catalogs.  From 16 on, a reader that starts from a file leaves that list out
- * of the files that it writes, and whoever starts from one of those loses the
- * DDL.  So we trust no file that we can build, and we write all the files up
- * to the end of such transactions, as an ordinary slot's first pass has: the
- * server replaces none.
+ * Before the restart point its snapshot is too new, since it takes transactions
+ * older than the xmin for ended while they still run.  That is safe because
+ * nothing is decoded or saved with it.  At the restart point they have ended,
+ * and the snapshot is exact.
+ *
+ * A range goes straight on to decode.  For a slot the snapshot is saved as the
+ * server's usual file, so that any client can read the slot.  If DDL is running
+ * at the restart point, we also write the later files until that DDL has ended,
+ * because the slot's reader would write them without it: see snapshot_file.c.
  */
 #include "postgres.h"
-
-#include <unistd.h>
 
 #include "access/xact.h"
 #include "catalog/pg_control.h"
 #include "miscadmin.h"
 #include "replication/decode.h"
 #include "replication/snapbuild.h"
-#include "storage/fd.h"
 
 #include "base/compat.h"
+#include "restart/snapshot_file.h"
 #include "restart/snapshot_seed.h"
 #include "wal/wal_reader.h"
 
@@ -67,9 +66,12 @@ seed(LogicalDecodingContext *context, const RestartPlan *plan)
 }
 
 /*
- * Makes a decoding context for the acquired slot that has seen the WAL before
- * the plan's restart point.  Its reader stands on that point, and goes up
- * to "end".  Output is for the transactions after "position".
+ * Makes a decoding context for the acquired slot, with the exact snapshot of
+ * the plan's restart point.  The caller has reserved and verified the plan.
+ *
+ * The context's reader has just read the record at the restart point, and
+ * wal_next() takes it on as far as "end".  Output is for the transactions that
+ * commit at or after "position".  The caller frees the context.
  */
 LogicalDecodingContext *
 snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
@@ -128,8 +130,10 @@ process_without_output(LogicalDecodingContext *context)
 }
 
 /*
- * Shows the builder the current record, of a transaction that is not to be
- * output: only its effect on the catalogs counts.
+ * Takes the place of LogicalDecodingProcessRecord() for a record that is to give
+ * no output.  The record still counts for the catalog snapshot, and as the
+ * start of its transaction, whose LSN a plugin reports for BEGIN.  No snapshot
+ * file is read or written.
  */
 void
 snapshot_seed_observe(LogicalDecodingContext *context)
@@ -140,12 +144,13 @@ snapshot_seed_observe(LogicalDecodingContext *context)
 	if (TransactionIdIsValid(XLogRecGetTopXid(record)))
 		ReorderBufferAssignChild(context->reorder, XLogRecGetTopXid(record), xid,
 								 record->ReadRecPtr);
+	ReorderBufferProcessXid(context->reorder, xid, record->ReadRecPtr);
 
 	if (wal_is_heap2(record, XLOG_HEAP2_NEW_CID))
 		ReorderBufferXidSetCatalogChanges(context->reorder, xid, record->ReadRecPtr);
 	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
 	{
-		/* They are run at its commit, which takes it to have a snapshot. */
+		/* Its commit runs the invalidations only if it has a base snapshot. */
 		if (TransactionIdIsValid(xid))
 			(void) SnapBuildProcessChange(context->snapshot_builder, xid, record->ReadRecPtr);
 		LogicalDecodingProcessRecord(context, record);
@@ -169,21 +174,6 @@ ddl_is_running(LogicalDecodingContext *context)
 }
 
 /*
- * Writes the file for the current record, over any that is there.  It goes by
- * way of an LSN that is this process's own, and that no checkpoint cleans up.
- */
-static void
-write_snapshot_file(LogicalDecodingContext *context)
-{
-	XLogRecPtr	spare = PG_UINT64_MAX - MyProcPid;
-	char	   *written = snapshot_file_path(spare);
-
-	(void) unlink(written);
-	SnapBuildSerializationPoint(context->snapshot_builder, spare);
-	(void) durable_rename(written, snapshot_file_path(context->reader->ReadRecPtr), ERROR);
-}
-
-/*
  * From the restart point, writes a file wherever a reader would, until the
  * transactions that ran at that point have ended.
  */
@@ -202,7 +192,7 @@ write_later_snapshots(LogicalDecodingContext *context)
 			break;
 		if (running != NULL || wal_is_xlog(reader, XLOG_CHECKPOINT_SHUTDOWN) ||
 			wal_is_xlog(reader, XLOG_END_OF_RECOVERY))
-			write_snapshot_file(context);
+			snapshot_file_write(context->snapshot_builder, context->reader->ReadRecPtr);
 		else
 			snapshot_seed_observe(context);
 	}
@@ -210,7 +200,8 @@ write_later_snapshots(LogicalDecodingContext *context)
 
 /*
  * Leaves the snapshot file from which any reader of the acquired slot becomes
- * consistent at the plan's restart point.  A quiet point needs none.
+ * consistent at the plan's restart point.  A quiet point needs none.  Raises an
+ * error if the plan relies on another slot's file and that has been removed.
  */
 void
 snapshot_seed_write(const RestartPlan *plan)
@@ -221,7 +212,7 @@ snapshot_seed_write(const RestartPlan *plan)
 	if (plan->snapshot == SNAPSHOT_BUILT)
 	{
 		context = snapshot_seed_begin(plan, position, wal_now(), true, NIL, NULL);
-		write_snapshot_file(context);
+		snapshot_file_write(context->snapshot_builder, context->reader->ReadRecPtr);
 		if (ddl_is_running(context))
 			write_later_snapshots(context);
 		FreeDecodingContext(context);

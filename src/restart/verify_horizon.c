@@ -20,6 +20,7 @@
 #include "access/xlog_internal.h"
 
 #include "base/compat.h"
+#include "restart/snapshot_file.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
 #include "slot/slot_meta.h"
