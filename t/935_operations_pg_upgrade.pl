@@ -1,4 +1,5 @@
 # pg_upgrade, as docs/operations.md describes it and with the first step forgotten.
+# SLOTCTL_OLDER_MAJOR names the installation to upgrade from; the default is the one under test.
 use strict;
 use warnings FATAL => 'all';
 
@@ -10,20 +11,28 @@ use Test::More;
 
 my ($disable, $enable) = doc_sql('docs/operations.md', 'pg_upgrade');
 my ($bindir) = run_command([ 'pg_config', '--bindir' ]);
-my $old = start_node('old');
+my $old = start_node('old', install => $ENV{SLOTCTL_OLDER_MAJOR});
+my ($old_bindir) =
+  run_command([ $old->installed_command('pg_config'), '--bindir' ]);
+my $checksums = sql($old, 'SHOW data_checksums') eq 'on';
 
 # Returns the new node, or nothing and what pg_upgrade said.
 sub upgrade
 {
 	my ($name) = @_;
-	my $new = init_node($name, initdb => ['--wal-segsize=1']);
+	my $new = init_node(
+		$name,
+		initdb => [
+			'--wal-segsize=1',
+			major() >= 18 && !$checksums ? '--no-data-checksums' : ()
+		]);
 	my $output;
 
 	$old->stop;
 	my $succeeded = IPC::Run::run(
 		[
 			'pg_upgrade', major() >= 15 ? '--no-sync' : (),
-			'--old-bindir' => $bindir,
+			'--old-bindir' => $old_bindir,
 			'--new-bindir' => $bindir,
 			'--old-datadir' => $old->data_dir,
 			'--new-datadir' => $new->data_dir,
@@ -59,7 +68,9 @@ sub has_new_history
 			 FROM slotctl.txn_lsn_time m, pg_control_system() c'),
 		't',
 		'no mark of the old cluster is left');
-	sql($new, 'DROP EXTENSION pg_slotctl');
+	like(sql($new, "SELECT pg_get_viewdef('recent')"),
+		qr/slotctl\.changes/, "a user's view has come along");
+	sql($new, 'DROP EXTENSION pg_slotctl CASCADE');
 	is(sql($new, 'SELECT slot_name FROM pg_replication_slots'),
 		's', 'the keeper still goes with the extension');
 	return $new->stop;
@@ -67,9 +78,12 @@ sub has_new_history
 
 sql($old, 'CREATE TABLE t (id int); INSERT INTO t VALUES (1)');
 mark($old);
+sql($old,
+	"CREATE VIEW recent AS SELECT op, new_row FROM slotctl.changes(now() - interval '1 s')"
+);
 
 my ($new, $output) = upgrade('forgetful');
-if (major() >= 17)
+if ($old->pg_version->major >= 17)
 {
 	ok(!$new, 'pg_upgrade refuses a cluster with a keeper');
 	like($output, qr/logical replication slots/, 'because of that slot');

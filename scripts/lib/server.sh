@@ -77,38 +77,45 @@ build() {
 	make "${make_args[@]}" -j "$jobs" "$@"
 }
 
-# link_entries DIR: fills the staged DIR with links to what the real one holds,
-# less any installed copy of this extension.
+# link_entries ROOT DIR: fills DIR under ROOT with links to what the real one
+# holds, less any installed copy of this extension.
 link_entries() {
-	rm -f "$work/install$1"
-	mkdir -p "$work/install$1"
-	find "$1/" -mindepth 1 -maxdepth 1 ! -name 'pg_slotctl*' \
-		-exec sh -c 'ln -sf "$@" "$0"' "$work/install$1" {} +
+	rm -f "$1$2"
+	mkdir -p "$1$2"
+	find "$2/" -mindepth 1 -maxdepth 1 ! -name 'pg_slotctl*' \
+		-exec sh -c 'ln -sf "$@" "$0"' "$1$2" {} +
+}
+
+# copy_server NAME: makes a copy of the server under $work/NAME, and installs
+# the last build into it.  Names must differ in their first letter.
+copy_server() {
+	local root=$work/$1 program sharedir
+
+	sharedir=$("$pg_config" --sharedir)
+	link_entries "$root" "$bindir"
+	link_entries "$root" "$("$pg_config" --pkglibdir)"
+	link_entries "$root" "$sharedir"
+	link_entries "$root" "$sharedir/extension"
+	# These find the rest of the installation from where they really are.
+	for program in postgres initdb pg_ctl pg_config; do
+		rm "$root$bindir/$program"
+		cp "$bindir/$program" "$root$bindir/"
+	done
+	! is_conda "$bindir" || conda_relocate "$bindir" "$root$bindir" "$work/_${1::1}"
+	make "${make_args[@]}" install "DESTDIR=$root"
 }
 
 # Makes the temporary directory $work, with a copy of the server that has the
 # extension, and puts that first in PATH.  At exit, every server whose data
 # directory is under $work is stopped, and $work is removed.
 stage() {
-	local program sharedir variable
+	local variable
 
 	work=$(mktemp -d "${TMPDIR:-/tmp}/slotctl.XXXXXX")
 	trap clean_up EXIT
 	trap 'exit 130' INT TERM HUP
 	umask 022
-
-	sharedir=$("$pg_config" --sharedir)
-	link_entries "$bindir"
-	link_entries "$("$pg_config" --pkglibdir)"
-	link_entries "$sharedir"
-	link_entries "$sharedir/extension"
-	# These find the rest of the installation from where they really are.
-	for program in postgres initdb pg_ctl pg_config; do
-		rm "$work/install$bindir/$program"
-		cp "$bindir/$program" "$work/install$bindir/"
-	done
-	! is_conda "$bindir" || conda_relocate "$bindir" "$work/install$bindir" "$work/p"
-	make "${make_args[@]}" install "DESTDIR=$work/install"
+	copy_server install
 
 	mkdir "$work/log"
 	give_to_user

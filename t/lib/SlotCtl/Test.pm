@@ -37,21 +37,25 @@ $SIG{__DIE__} = sub { diag @_ if defined $^S and not $^S };
 #   preload => 0     leave the library out of shared_preload_libraries
 #   conf => '...'    more lines for postgresql.conf
 #   initdb => [...]  options for initdb; without any, WAL segments are 1MB
+#   install => path  another installation than the one under test
 sub init_node
 {
 	my ($name, %opt) = @_;
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node =
+	  PostgreSQL::Test::Cluster->new($name, install_path => $opt{install});
 
-	if ($ENV{SLOTCTL_TEMPLATE} and not $opt{initdb})
+	if ($ENV{SLOTCTL_TEMPLATE} and not $opt{initdb} and not $opt{install})
 	{
 		system_or_bail('cp', '-Rp', $ENV{SLOTCTL_TEMPLATE}, $node->data_dir);
 	}
 	else
 	{
 		system_or_bail(
-			qw(initdb --no-sync --auth=trust --encoding=UTF8 --no-locale),
+			$node->installed_command('initdb'),
+			qw(--no-sync --auth=trust --encoding=UTF8 --no-locale),
 			@{ $opt{initdb} // ['--wal-segsize=1'] },
-			'-D', $node->data_dir);
+			'-D',
+			$node->data_dir);
 	}
 	mkdir $_ for $node->backup_dir, $node->archive_dir;
 
@@ -100,11 +104,12 @@ sub start_node
 	return $node;
 }
 
-# Starts a streaming standby, whose application_name is $name.  Option: conf.
+# Starts a streaming standby, whose application_name is $name.  Options: conf, install.
 sub start_standby
 {
 	my ($name, $upstream, %opt) = @_;
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node =
+	  PostgreSQL::Test::Cluster->new($name, install_path => $opt{install});
 
 	$upstream->backup($name);
 	$node->init_from_backup($upstream, $name, has_streaming => 1);
