@@ -57,6 +57,7 @@ sql($node, <<"SQL");
 CREATE TABLE outcome AS
 SELECT input, e.*, reaction(input, e.kind = 'lsn') AS got
 FROM (VALUES $inputs) v (input), expected(input) e
+WHERE input !~ '^\\s*\\d{7,}\\s*\$' -- no cast reads a decimal offset
 SQL
 is(sql($node, 'SELECT * FROM outcome WHERE got <> reaction LIMIT 5'),
 	'', 'text means what the casts make of it');

@@ -221,7 +221,7 @@ hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
 		if (TransactionIdFollowsOrEquals(plan.xmin, keeper->data.catalog_xmin))
 			return plan.xmin;
 		slot_reserve_catalog(plan.xmin);
-		if (verify_by_slot(&plan, keeper))
+		if (verify_by_slot(&plan))
 			return plan.xmin;
 	}
 	return InvalidTransactionId;

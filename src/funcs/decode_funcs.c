@@ -41,7 +41,7 @@ first_call(FunctionCallInfo fcinfo, bool binary)
 		require_argument(fcinfo, 3, "options");
 		request.options = range_plugin_options(PG_GETARG_ARRAYTYPE_P(3));
 	}
-	position_range_args(fcinfo, 0, &request.start, &request.end);
+	position_stream_args(fcinfo, 0, &request.start, &request.end);
 
 	call = SRF_FIRSTCALL_INIT();
 	caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);

@@ -65,7 +65,7 @@ check_failover_flag(bool temporary)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("slots have no failover flag before PostgreSQL 17"),
-				errhint("Leave it out: standbys carry the slots that slotctl.synchronize_slot_names chooses."));
+				errhint("Leave it out: standbys synchronize the slots that slotctl.synchronize_slot_names chooses."));
 	if (temporary || RecoveryInProgress())
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -93,6 +93,7 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 	refusal = slot_move_new(&state, target, temporary, SLOT_UNKNOWN);
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
+	slot_meta_set_offered_from(NameStr(state.name), state.confirmed_flush);
 	if (!temporary)
 		worker_requests_ask_for_cycle();
 	return end_call(fcinfo, state.confirmed_flush);

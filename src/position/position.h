@@ -23,5 +23,7 @@ extern XLogRecPtr position_start(PositionArg start);
 extern XLogRecPtr position_start_arg(FunctionCallInfo fcinfo, int argno);
 extern void position_range_args(FunctionCallInfo fcinfo, int argno,
 								XLogRecPtr *start, XLogRecPtr *end);
+extern void position_stream_args(FunctionCallInfo fcinfo, int argno,
+								 XLogRecPtr *start, XLogRecPtr *end);
 
 #endif							/* SLOTCTL_POSITION_H */

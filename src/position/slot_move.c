@@ -2,11 +2,12 @@
  * slot_move.c
  *	  Putting a slot at a position.
  *
- * While a position is pinned and proven, the slot's restart_lsn is one from
- * which nobody could decode exactly.  That state must never reach the disk or
- * a reader.  A new slot is ephemeral until it is complete.  An existing slot
- * is saved first, stays clean so that no checkpoint writes it, and is put
- * back however the attempt ends.  One write then makes the whole move.
+ * While a restart point is being reserved and verified, the slot has a
+ * restart_lsn from which nobody could decode exactly.  That state must never
+ * reach the disk or a reader.  A new slot is therefore ephemeral until it is
+ * complete.  An existing slot is saved first, stays clean so that no checkpoint
+ * writes it, and is rolled back after a refusal or an error.  One write then
+ * makes the whole move, so a crash finds the slot at the old place or the new.
  */
 #include "postgres.h"
 
@@ -36,7 +37,7 @@ roll_back_move(int code, Datum argument)
 	slot_roll_back((const ReplicationSlot *) DatumGetPointer(argument));
 }
 
-/* May leave pins on the slot after a refusal or an error. */
+/* May leave reservations on the slot after a refusal or an error. */
 static const char *
 move_acquired(const SlotState *state, RestartRequest target, const ReplicationSlot *before)
 {
@@ -52,35 +53,26 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 	 */
 	target.cheap_only |= forward;
 	target.force &= !forward;
-	point = restart_point_find(&target, before);
+	point = restart_point_find(&target);
 	if (forward && (point.refusal != NULL || point.plan.restart_lsn <= before->data.restart_lsn))
 	{
-		slot_write_state(state, before->data.restart_lsn, before->data.catalog_xmin,
-						 before->effective_catalog_xmin);
+		slot_write_state(state, before->data.restart_lsn, before->data.catalog_xmin);
 		return NULL;
 	}
 	if (point.refusal != NULL)
 		return point.refusal;
 
-	if (point.plan.snapshot != SNAPSHOT_QUIET &&
-		!verify_files_are_held(point.plan.restart_lsn, before))
+	if (point.plan.snapshot != SNAPSHOT_QUIET && !verify_files_are_held(point.plan.restart_lsn))
 		slot_reserve_snapshot_files(point.plan.restart_lsn);
 	snapshot_seed_write(&point.plan);
-
-	/*
-	 * A slot that may not claim the plan's xmin still holds it, so that a
-	 * later rewrite of a catalog leaves mappings for its transactions.  On a
-	 * standby that would be of no use: see verify_wal.c.
-	 */
-	slot_write_state(state, point.plan.restart_lsn, point.catalog_xmin,
-					 TransactionIdIsValid(point.plan.xmin) && !RecoveryInProgress() ?
-					 point.plan.xmin : point.catalog_xmin);
+	slot_write_state(state, point.plan.restart_lsn, point.catalog_xmin);
 	return NULL;
 }
 
 /*
- * Gives the acquired slot the state, reviving it if it was invalidated; the
- * target only says how.  Returns NULL, or the refusal with the slot unchanged.
+ * Gives the acquired slot the state, and makes it valid again if it was
+ * invalidated.  The position of "target" is ignored.  Returns NULL, or the
+ * refusal with the slot unchanged.
  */
 const char *
 slot_move_acquired(const SlotState *state, RestartRequest target)
@@ -136,7 +128,7 @@ run_and_release(Attempt attempt, void *arg)
 	return refusal;
 }
 
-/* Places the acquired slot, and unless that is refused ends its being ephemeral. */
+/* Places the acquired slot and, unless that is refused, makes it stay. */
 static const char *
 complete_new_slot(void *arg)
 {
@@ -157,8 +149,8 @@ complete_new_slot(void *arg)
 }
 
 /*
- * Makes a slot, with a note if it is lasting and has a role.  Returns NULL, or
- * the refusal with no slot left.
+ * Creates a slot with the state.  A persistent one gets the role, unless that
+ * is SLOT_UNKNOWN.  Returns NULL, or the refusal with no slot left behind.
  */
 const char *
 slot_move_new(const SlotState *state, RestartRequest target, bool temporary, SlotRole role)
@@ -218,12 +210,16 @@ warn_of_synced_slots(const SlotState *state)
 }
 
 /*
- * Moves the acquired slot; two_phase_at counts only if it is two-phase.  Returns
- * NULL, or the refusal with the slot unchanged.  Whoever moves a slot has
- * settled where its consumer stands, so it is no longer taken to have diverged.
+ * Moves the acquired slot to the position, for a user.  "start" is where the
+ * consumer gets changes from: the position itself, or an earlier one if the
+ * caller has just delivered the changes in between.  Returns NULL, or the
+ * refusal with the slot unchanged.
+ *
+ * Whoever moves a slot has settled where its consumer stands, so the slot is
+ * no longer taken to have diverged.
  */
 const char *
-slot_move_seek(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
+slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force)
 {
 	const SlotState old = slot_state_of(MyReplicationSlot);
 	SlotMeta	meta = slot_meta_read(NameStr(old.name));
@@ -237,18 +233,17 @@ slot_move_seek(XLogRecPtr position, XLogRecPtr two_phase_at, bool force)
 
 	state.confirmed_flush = position;
 	if (state.two_phase)
-		state.two_phase_at = two_phase_at;
+		state.two_phase_at = start;
 	refusal = slot_move_acquired(&state, (RestartRequest) {.force = force});
 	if (refusal != NULL)
 		return refusal;
 
+	if (start > old.confirmed_flush || start < slot_meta_offered_from(NameStr(old.name)))
+		slot_meta_set_offered_from(NameStr(old.name), start);
 	if (meta.role != SLOT_UNKNOWN)
 		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, timeline_current(), false});
 
-	/*
-	 * A copy that is left ahead would skip what the caller has just asked
-	 * for.
-	 */
+	/* A synced slot that is left ahead would skip these changes. */
 	if (back && meta.role != SLOT_UNKNOWN)
 		publish_slots();
 	if (back && old.failover)

@@ -15,6 +15,6 @@ extern const char *slot_move_acquired(const SlotState *state, RestartRequest tar
 extern const char *slot_move_with_slot(const char *name, Attempt attempt, void *arg);
 extern void slot_move_release(void);
 
-extern const char *slot_move_seek(XLogRecPtr position, XLogRecPtr two_phase_at, bool force);
+extern const char *slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force);
 
 #endif							/* SLOTCTL_SLOT_MOVE_H */

@@ -13,6 +13,8 @@
 
 #include "access/xlog.h"
 #include "catalog/pg_control.h"
+#include "miscadmin.h"
+#include "replication/message.h"
 #include "utils/timestamp.h"
 
 #include "history/marks.h"
@@ -65,7 +67,7 @@ time_after_all_before(XLogRecPtr from, XLogRecPtr to, TimestampTz wanted)
 }
 
 /*
- * A position in pg_wal before which no commit has this time or a later one.
+ * A readable position before which no commit has this time or a later one.
  * InvalidXLogRecPtr if none can be shown.
  */
 XLogRecPtr
@@ -121,6 +123,7 @@ time_upper_bound(TimestampTz time)
 	return found ? mark.lsn : wal_now();
 }
 
+/* Raises an error if the time is later than the server's clock. */
 void
 refuse_future_time(TimestampTz time)
 {
@@ -156,9 +159,12 @@ refuse_old_time(TimestampTz time)
 			errhint("%s slotctl.lsn_at(time, exact => false) answers from the marks alone.", hint));
 }
 
-/* The first commit at or after the time, or now if there is none yet. */
-XLogRecPtr
-time_to_position(TimestampTz time)
+/*
+ * Returns the position of a time.  *quiet_since gets the LSN from which no
+ * commit precedes that position, and before which all WAL is older than the time.
+ */
+static XLogRecPtr
+find_time(TimestampTz time, XLogRecPtr *quiet_since)
 {
 	XLogRecPtr	from;
 	XLogRecPtr	position;
@@ -169,19 +175,82 @@ time_to_position(TimestampTz time)
 	if (XLogRecPtrIsInvalid(from))
 		refuse_old_time(time);
 
+	*quiet_since = from;
 	position = wal_now();
 	reader = wal_open(from, position);
 	wal_skim(reader, SKIM_DATA);
 	wal_report_progress(reader, "looking for the time");
 	while (wal_next(reader))
 	{
-		if (wal_is_commit(reader) && wal_commit_time(reader) >= time)
+		if (!wal_is_commit(reader))
+			continue;
+		if (wal_commit_time(reader) >= time)
 		{
 			position = reader->ReadRecPtr;
 			break;
 		}
+		*quiet_since = reader->EndRecPtr;
 	}
 	wal_close(reader);
+	return position;
+}
+
+/*
+ * The position of the first commit at or after the time, or now if there is
+ * none yet.  Raises an error for a time in the future, or one that is too old.
+ */
+XLogRecPtr
+time_to_position(TimestampTz time)
+{
+	XLogRecPtr	quiet_since;
+
+	return find_time(time, &quiet_since);
+}
+
+/* The first non-transactional message of this database in [from, to), if any. */
+static XLogRecPtr
+first_message(XLogRecPtr from, XLogRecPtr to)
+{
+	XLogReaderState *reader = wal_open(from, to);
+	XLogRecPtr	lsn = InvalidXLogRecPtr;
+
+	wal_skim(reader, SKIM_INDEXES);
+	wal_report_progress(reader, "looking for messages");
+	while (XLogRecPtrIsInvalid(lsn) && wal_next(reader))
+	{
+		const xl_logical_message *message = (const xl_logical_message *) XLogRecGetData(reader);
+
+		if (XLogRecGetRmid(reader) == RM_LOGICALMSG_ID && !message->transactional &&
+			message->dbId == MyDatabaseId)
+			lsn = reader->ReadRecPtr;
+	}
+	wal_close(reader);
+	return lsn;
+}
+
+/*
+ * Like time_to_position(), for where an output plugin's stream is to start.
+ *
+ * A non-transactional message has no time.  One that lies between the position
+ * and the commit before it may have been written after the time asked for, and
+ * will be left out, so the caller is warned.
+ */
+XLogRecPtr
+time_to_stream_start(TimestampTz time)
+{
+	XLogRecPtr	quiet_since;
+	XLogRecPtr	position = find_time(time, &quiet_since);
+	XLogRecPtr	message = first_message(quiet_since, position);
+
+	if (!XLogRecPtrIsInvalid(message))
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("non-transactional messages before position %X/%X are left out",
+					   LSN_FORMAT_ARGS(position)),
+				errdetail("A time stands for the next commit. Messages have no time, and those since the previous commit may have been written after %s.",
+						  timestamptz_to_str(time)),
+				errhint("Start at %X/%X to get them too, with the same transactions.",
+						LSN_FORMAT_ARGS(message)));
 	return position;
 }
 

@@ -337,7 +337,7 @@ reserve_and_verify(void)
 
 	StartTransactionCommand();
 	slot_create_ephemeral(psprintf(OWN_SLOT_PREFIX "range_%d", MyProcPid), OWN_PLUGIN);
-	point = restart_point_find(&target, NULL);
+	point = restart_point_find(&target);
 	if (point.refusal != NULL)
 	{
 		ReplicationSlotRelease();

@@ -1,11 +1,20 @@
 /*
  * restart_point.c
- *	  Reaching a position: plan the restart, pin what it needs, and prove it.
+ *	  Planning, reserving and verifying the point where decoding restarts.
  *
- * Every feature comes through here, whether it makes a slot, moves one, copies
- * one to a standby or reads a range.  The pin comes before the proof, so that
- * what was proven cannot go away.  Cheap ways are tried first: marks before a
- * search of the WAL, a witness or the floor before verify_wal().
+ * Every feature comes through here, whether it creates a slot, moves one,
+ * synchronizes one to a standby or reads a range.  There are three steps:
+ *
+ * 1. Plan: find a restart point for the position (restart_plan.c).
+ * 2. Reserve its WAL and catalog rows with the acquired slot (slot_reserve.c).
+ * 3. Verify that no catalog row which decoding needs was removed before that.
+ *
+ * The order makes it safe: what step 3 finds cannot go away afterwards.  Cheap
+ * ways are tried first.  Marks come before a search of the WAL, and a
+ * protecting slot or the primary's horizon before verify_wal().
+ *
+ * The second half of the file takes the same steps without reserving, to tell
+ * which position would be accepted.  The two halves must agree.
  */
 #include "postgres.h"
 
@@ -24,6 +33,7 @@
 
 static const PlanSource sources[] = {PLAN_FROM_MARKS, PLAN_FROM_WAL};
 
+/* Raises an error unless wal_level is logical. */
 void
 require_logical_wal(void)
 {
@@ -53,8 +63,7 @@ why_no_plan(XLogRecPtr position)
 	XLogRecPtr	oldest = wal_oldest();
 
 	if (position < oldest && oldest > (XLogRecPtr) wal_segment_size)
-		return psprintf("It needs WAL segment %s, which is no longer in pg_wal.",
-						wal_segment_name(oldest - 1));
+		return wal_why_missing(position);
 	return psprintf("The WAL in pg_wal starts with segment %s and has no point before the position from which every transaction is whole.",
 					wal_segment_name(oldest));
 }
@@ -73,13 +82,13 @@ reserve_plan(const RestartRequest *target, const RestartPlan *plan)
 }
 
 static bool
-cheaply_proven(const RestartRequest *target, const RestartPlan *plan, const ReplicationSlot *self)
+cheaply_proven(const RestartRequest *target, const RestartPlan *plan)
 {
-	return verify_by_slot(plan, self) ||
-		((target->trust_horizon || RecoveryInProgress()) && verify_on_standby(plan, self));
+	return verify_by_slot(plan) ||
+		((target->trust_horizon || RecoveryInProgress()) && verify_on_standby(plan));
 }
 
-/* Nothing that the oldest running transaction or a later one deleted is gone. */
+/* Reserves and returns the xmin of the oldest running transaction. */
 static TransactionId
 reserve_running_xmin(void)
 {
@@ -87,7 +96,7 @@ reserve_running_xmin(void)
 	return GetLatestSnapshot()->xmin;
 }
 
-/* With no plan at all, reads from as early as it can and hopes for the best. */
+/* For a forced position that has no plan: restarts as early as possible. */
 static bool
 reserve_any_start(XLogRecPtr position, RestartPlan *plan)
 {
@@ -110,11 +119,31 @@ warn_forced(XLogRecPtr position, const char *refusal)
 }
 
 /*
- * Makes the acquired slot hold what the target needs.  "self" is that slot as
- * it was before; after a refusal it may hold more than that.
+ * Prepares for a restart point that no slot protects.  Returns the catalog_xmin
+ * for it.
+ *
+ * On a primary that is the plan's, so that a later rewrite of a catalog leaves
+ * mappings for the plan's transactions, also after a restart.  A standby has no
+ * say in rewrites (see verify_wal.c), and an xmin older than the primary's
+ * horizon would only get the slot invalidated.
+ */
+static TransactionId
+prepare_unprotected(const RestartRequest *target, const RestartPlan *plan)
+{
+	TransactionId running = reserve_running_xmin();
+
+	if (XLogRecPtrIsInvalid(target->end))
+		verify_limit_claims(running);
+	return TransactionIdIsValid(plan->xmin) && !RecoveryInProgress() ? plan->xmin : running;
+}
+
+/*
+ * Finds a restart point for the target, and makes the acquired slot reserve
+ * what it needs.  The reservations stay after a refusal too, so the caller
+ * must roll the slot back or release it.
  */
 RestartPoint
-restart_point_find(const RestartRequest *target, const ReplicationSlot *self)
+restart_point_find(const RestartRequest *target)
 {
 	RestartPoint point = {0};
 	bool		reserved = false;
@@ -130,7 +159,7 @@ restart_point_find(const RestartRequest *target, const ReplicationSlot *self)
 			continue;
 		point.plan = plan;
 		point.catalog_xmin = plan.xmin;
-		if (cheaply_proven(target, &plan, self))
+		if (cheaply_proven(target, &plan))
 			return point;
 		reserved = true;
 	}
@@ -140,7 +169,7 @@ restart_point_find(const RestartRequest *target, const ReplicationSlot *self)
 								 point.plan.xmin);
 	else if (reserved)
 	{
-		point.catalog_xmin = reserve_running_xmin();
+		point.catalog_xmin = prepare_unprotected(target, &point.plan);
 		point.refusal = verify_wal(&point.plan, target->position, target->end).cause;
 	}
 	else if (point.refusal == NULL)
@@ -151,7 +180,7 @@ restart_point_find(const RestartRequest *target, const ReplicationSlot *self)
 	{
 		warn_forced(target->position, point.refusal);
 		point.refusal = NULL;
-		point.catalog_xmin = reserve_running_xmin();
+		point.catalog_xmin = prepare_unprotected(target, &point.plan);
 	}
 	return point;
 }
@@ -163,91 +192,121 @@ earlier(XLogRecPtr a, XLogRecPtr b)
 	return XLogRecPtrIsInvalid(a) || (!XLogRecPtrIsInvalid(b) && b < a) ? b : a;
 }
 
-/* The first position for which one of the users' slots is a witness. */
-static XLogRecPtr
-first_witnessed(XLogRecPtr oldest_wal)
+/* Would the position be accepted without verify_wal(), given WAL from oldest_wal on? */
+static bool
+is_protected(XLogRecPtr position, XLogRecPtr oldest_wal)
 {
-	XLogRecPtr	first = InvalidXLogRecPtr;
+	RestartRequest target = {0};
+	RestartPlan plan;
+
+	for (size_t i = 0; i < lengthof(sources); i++)
+	{
+		if (restart_plan_make(position, sources[i], &plan) && plan.read_lsn >= oldest_wal &&
+			cheaply_proven(&target, &plan))
+			return true;
+	}
+	return false;
+}
+
+/* The first position from "from" on that the window or a user's slot protects. */
+static XLogRecPtr
+first_protected(XLogRecPtr from, XLogRecPtr oldest_wal)
+{
+	XLogRecPtr	first = window_read().oldest.lsn;
 	ListCell   *cell;
+
+	if (!XLogRecPtrIsInvalid(first))
+		first = is_protected(Max(first, from), oldest_wal) ? Max(first, from) : InvalidXLogRecPtr;
+	if (!XLogRecPtrIsInvalid(first) && first == from)
+		return first;
 
 	foreach(cell, slots_read())
 	{
 		const ReplicationSlot *slot = lfirst(cell);
-		XLogRecPtr	from = Max(verify_held_since(slot), oldest_wal);
 		XLogRecPtr	position;
-		RestartPlan plan;
+		Horizon		claim;
 
-		if (!slot_is_usable(slot) || slot_is_own(slot) || earlier(first, from) != from)
+		if (slot_is_own(slot) || !verify_slot_claim(slot, &claim))
 			continue;
-		position = earlier(restart_plan_first_position(from, slot->data.catalog_xmin),
-						   slot->data.confirmed_flush);
-		if (restart_plan_make(position, PLAN_FROM_WAL, &plan) && plan.read_lsn >= oldest_wal &&
-			verify_by_slot(&plan, NULL))
-			first = earlier(first, position);
+		claim.lsn = Max(claim.lsn, oldest_wal);
+		if (earlier(first, claim.lsn) != claim.lsn)
+			continue;
+		position = earlier(restart_plan_first_position(claim.lsn, claim.xmin), slot->data.confirmed_flush);
+		if (is_protected(Max(position, from), oldest_wal))
+			first = earlier(first, Max(position, from));
 	}
 	return first;
 }
 
 /*
- * The first position at or after "from" that could be reached now, for a range
- * up to "end" or else for a slot.  InvalidXLogRecPtr if there is none.
+ * The first position at or after "from" that would be accepted at this moment,
+ * for a range up to "end" or else for a slot.  InvalidXLogRecPtr if there is
+ * none.  Reserves nothing.
  */
 XLogRecPtr
 restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
 {
 	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? slot_reserve_oldest_lsn() : wal_oldest();
-	XLogRecPtr	known = window_read().oldest.lsn;
+	XLogRecPtr	known = first_protected(from, oldest_wal);
 	XLogRecPtr	position = from;
 	RestartRequest target = {0};
 	RestartPlan plan;
 
-	if (!XLogRecPtrIsInvalid(known) && known <= from)
+	if (!XLogRecPtrIsInvalid(known) && known == from)
 		return from;
 
 	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < oldest_wal)
 		position = restart_plan_first_position(oldest_wal, InvalidTransactionId);
-	while (!XLogRecPtrIsInvalid(position) && earlier(known, position) != known &&
+	while (!XLogRecPtrIsInvalid(position) && position >= from && earlier(known, position) != known &&
 		   restart_plan_make(position, PLAN_FROM_WAL, &plan))
 	{
 		Obstacle	obstacle = {0};
 
-		if (cheaply_proven(&target, &plan, NULL))
-			return Max(position, from);
+		if (cheaply_proven(&target, &plan))
+			return position;
 		if (plan.snapshot == SNAPSHOT_BORROWED)
 			obstacle.passed_at = restart_plan_first_position(plan.restart_lsn, InvalidTransactionId);
 		else if ((obstacle = verify_wal(&plan, position, end)).cause == NULL)
-		{
-			known = position;
-			break;
-		}
+			return position;
 		if (obstacle.passed_at <= position)
 			break;
 		position = obstacle.passed_at;
 	}
-
-	known = earlier(known, first_witnessed(oldest_wal));
-	return XLogRecPtrIsInvalid(known) ? known : Max(known, from);
+	return known;
 }
 
-/* What to tell someone who asked for a position that is too old. */
+/*
+ * Returns the hint for someone who was refused the position "from", or asked
+ * for one that is too old to be named.  "end" is as above.
+ */
 char *
 restart_point_hint(XLogRecPtr from, XLogRecPtr end)
 {
 	XLogRecPtr	first = restart_point_first_position(from, end);
+	bool		is_past_end = !XLogRecPtrIsInvalid(end) && first > end;
+
+	/* The caller will have to choose another end too, perhaps none. */
+	if (is_past_end)
+		first = restart_point_first_position(first, wal_now());
 
 	if (XLogRecPtrIsInvalid(first))
 		return pstrdup("No position works yet; slotctl.history tells what history is waiting for.");
+	if (first == from)
+		return pstrdup("The obstacle may have been a passing one; try again.");
+	if (is_past_end)
+		return psprintf("No position in this range works. The oldest that does is %X/%X, with a later end_at.",
+						LSN_FORMAT_ARGS(first));
 	return psprintf("The oldest position that works is %X/%X.", LSN_FORMAT_ARGS(first));
 }
 
-/* Raises the error for a refusal.  The caller has let go of its pins. */
+/* Raises the error for a refusal.  The caller has given up its reservations. */
 void
 restart_point_refuse(const RestartRequest *target, const char *refusal)
 {
 	char	   *hint = restart_point_hint(target->position, target->end);
 	XLogRecPtr	oldest = window_read().oldest.lsn;
 
-	if (!XLogRecPtrIsInvalid(oldest))
+	if (target->position < oldest)
 		refusal = psprintf("%s History starts at %X/%X.", refusal, LSN_FORMAT_ARGS(oldest));
 	ereport(ERROR,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

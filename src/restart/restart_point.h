@@ -1,6 +1,6 @@
 /*
  * restart_point.h
- *	  Reaching a position: plan the restart, pin what it needs, and prove it.
+ *	  Planning, reserving and verifying the point where decoding restarts.
  */
 #ifndef SLOTCTL_RESTART_POINT_H
 #define SLOTCTL_RESTART_POINT_H
@@ -23,10 +23,10 @@ typedef struct RestartPoint
 {
 	const char *refusal;		/* a sentence, or NULL if the rest is valid */
 	RestartPlan plan;
-	TransactionId catalog_xmin; /* what a slot there may truthfully publish */
+	TransactionId catalog_xmin; /* for a slot that restarts there */
 } RestartPoint;
 
-extern RestartPoint restart_point_find(const RestartRequest *target, const ReplicationSlot *self);
+extern RestartPoint restart_point_find(const RestartRequest *target);
 extern XLogRecPtr restart_point_first_position(XLogRecPtr from, XLogRecPtr end);
 extern char *restart_point_hint(XLogRecPtr from, XLogRecPtr end);
 extern void restart_point_refuse(const RestartRequest *target, const char *refusal);

@@ -1,19 +1,28 @@
 /*
  * verify_horizon.c
- *	  Showing that the catalog rows and rewrite mappings of a restart point still exist.
+ *	  Showing that another slot has protected what a plan needs.
  *
- * There are two cheap proofs, both to be taken after the pin.
+ * A plan needs the catalog rows that its xmin or a later transaction replaced,
+ * and the mappings of catalogs rewritten after its restart_lsn.  They still
+ * exist if some logical slot, the protecting slot, has held them without a
+ * break.  Callers reserve first, so the answer stays true.
  *
- * A witness is a logical slot that has held both since before the restart
- * point.  Its xmin alone would show nothing: standby feedback can move the
- * server's horizon back over rows that are gone, and a slot made then
- * inherits it.  Every slot that we place keeps this argument true, by
- * publishing no xmin that was not proven.
+ * What a slot has held is its claim: an LSN and an xmin.  The xmin alone would
+ * show nothing.  Standby feedback, or one of our reservations, can move the
+ * server's horizon back over rows that are gone, and a slot created then
+ * inherits it.  Those rows were replaced before that slot's restart_lsn, though.
  *
- * On a standby it is the primary that removes rows, so the proof is the floor
- * in the newest mark, which the primary flushes before its keeper moves.
+ * The invariant is that no claim covers more than was really held:
  *
- * Where neither holds, verify_wal.c can still show that nothing needed was lost.
+ * - A slot that is still being created claims nothing.
+ * - A slot that is being moved claims what it held before (slot_reserve.c).
+ * - A slot that we placed under a protecting slot took over a true claim.
+ * - Before we place a slot with no protecting slot, we raise the cluster's limit
+ *   (held_horizon.c) to what is really held.  It cuts the claim of every user's
+ *   slot, and so covers that slot and whatever is copied from it.
+ * - A keeper is never given more than has been verified, so its claim is not cut.
+ *
+ * No slot holds back replay.  For standbys, see verify_standby.c.
  */
 #include "postgres.h"
 
@@ -24,36 +33,38 @@
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
 #include "slot/slot_meta.h"
+#include "slot/slot_reserve.h"
 #include "wal/timelines.h"
 #include "wal/wal_reader.h"
 
-/* From where the slot holds all: before its floor, a keeper holds only WAL. */
-XLogRecPtr
-verify_held_since(const ReplicationSlot *slot)
+/*
+ * The slot's claim under the limit; false if it has none.  The limit must have
+ * been read after the slot, since it is raised before a slot is placed.
+ */
+static bool
+claim_under(const ReplicationSlot *slot, Horizon limit, Horizon *claim)
 {
-	return slot_is_keeper(slot) ? slot->data.confirmed_flush : slot->data.restart_lsn;
+	XLogRecPtr	restart_lsn = slot_unreserved_restart_lsn(slot);
+
+	if (!slot_is_usable(slot) || slot->data.persistency == RS_EPHEMERAL ||
+		XLogRecPtrIsInvalid(restart_lsn) || !TransactionIdIsValid(slot->data.catalog_xmin) ||
+		!TransactionIdIsValid(slot->effective_catalog_xmin))
+		return false;
+
+	*claim = horizon_max((Horizon) {restart_lsn, slot->data.catalog_xmin},
+						 (Horizon) {restart_lsn, slot->effective_catalog_xmin});
+	if (slot_is_keeper(slot))
+		claim->lsn = slot->data.confirmed_flush;
+	else
+		*claim = horizon_max(*claim, limit);
+	return true;
 }
 
-/*
- * The slots that have been in place since lsn.  The acquired slot has been
- * pinned, so it counts as it was before: as "self", if that is not NULL.
- */
-static List *
-slots_in_place_since(XLogRecPtr lsn, const ReplicationSlot *self)
+/* Finds what the slot has really held.  False if that is nothing. */
+bool
+verify_slot_claim(const ReplicationSlot *slot, Horizon *claim)
 {
-	List	   *slots = NIL;
-	ListCell   *cell;
-
-	foreach(cell, slots_read())
-	{
-		ReplicationSlot *slot = lfirst(cell);
-
-		if (self != NULL && strcmp(NameStr(slot->data.name), NameStr(self->data.name)) == 0)
-			*slot = *self;
-		if (slot_is_usable(slot) && verify_held_since(slot) <= lsn)
-			slots = lappend(slots, slot);
-	}
-	return slots;
+	return claim_under(slot, held_horizon_read(), claim);
 }
 
 /* Can replay have removed rows since lsn without the slot showing it? */
@@ -70,44 +81,80 @@ replay_may_have_harmed(const ReplicationSlot *slot, XLogRecPtr lsn)
 	return !SERVER_DECODES_IN_RECOVERY && (in_recovery || role != SLOT_ORIGINAL);
 }
 
-static bool
-holds_xmin(TransactionId held, TransactionId needed)
-{
-	return TransactionIdIsValid(held) && TransactionIdPrecedesOrEquals(held, needed);
-}
-
-/* Is some slot a witness for the plan?  For "self", see slots_in_place_since(). */
+/* Is there a protecting slot for the plan? */
 bool
-verify_by_slot(const RestartPlan *plan, const ReplicationSlot *self)
+verify_by_slot(const RestartPlan *plan)
 {
+	List	   *slots = slots_read();
+	Horizon		limit = held_horizon_read();
 	ListCell   *cell;
 
-	foreach(cell, slots_in_place_since(plan->restart_lsn, self))
+	foreach(cell, slots)
 	{
-		const ReplicationSlot *slot = lfirst(cell);
+		Horizon		claim;
 
-		if (holds_xmin(slot->data.catalog_xmin, plan->xmin) &&
-			holds_xmin(slot->effective_catalog_xmin, plan->xmin) &&
-			!replay_may_have_harmed(slot, plan->restart_lsn))
+		if (claim_under(lfirst(cell), limit, &claim) && claim.lsn <= plan->restart_lsn &&
+			TransactionIdPrecedesOrEquals(claim.xmin, plan->xmin) &&
+			!replay_may_have_harmed(lfirst(cell), plan->restart_lsn))
 			return true;
 	}
 	return false;
 }
 
-/* Has some slot kept checkpoints from removing mapping and snapshot files? */
-bool
-verify_files_are_held(XLogRecPtr lsn, const ReplicationSlot *self)
+/*
+ * Raises the cluster's limit, so that the acquired slot can be placed where no
+ * slot protects it.  The slot has reserved its WAL and running_xmin, the xmin of
+ * the oldest running transaction, so it holds whatever the new limit covers.
+ *
+ * Any one true claim is a safe limit; a mix of two need not be.  We take the
+ * oldest of the users' slots, which the limit then leaves whole, or a keeper's
+ * if that covers it.
+ */
+void
+verify_limit_claims(TransactionId running_xmin)
 {
+	Horizon		of_users = {wal_now(), running_xmin};
+	Horizon		of_keepers = of_users;
+	List	   *slots = slots_read();
+	Horizon		limit = held_horizon_read();
 	ListCell   *cell;
 
-	foreach(cell, slots_in_place_since(lsn, self))
+	foreach(cell, slots)
+	{
+		Horizon    *oldest = slot_is_keeper(lfirst(cell)) ? &of_keepers : &of_users;
+		Horizon		claim;
+
+		if (!claim_under(lfirst(cell), limit, &claim))
+			continue;
+		if (replay_may_have_harmed(lfirst(cell), claim.lsn))
+			claim.lsn = Max(claim.lsn, timeline_begin());
+		if (claim.lsn < oldest->lsn && !replay_may_have_harmed(lfirst(cell), claim.lsn))
+			*oldest = claim;
+	}
+	if (of_keepers.lsn <= of_users.lsn && TransactionIdPrecedesOrEquals(of_keepers.xmin, of_users.xmin))
+		held_horizon_raise(of_keepers);
+	else
+		held_horizon_raise(of_users);
+}
+
+/* Has some slot kept checkpoints from removing mapping and snapshot files since lsn? */
+bool
+verify_files_are_held(XLogRecPtr lsn)
+{
+	List	   *slots = slots_read();
+	XLogRecPtr	limit = held_horizon_read().lsn;
+	ListCell   *cell;
+
+	foreach(cell, slots)
 	{
 		const ReplicationSlot *slot = lfirst(cell);
+		XLogRecPtr	restart_lsn = slot_unreserved_restart_lsn(slot);
 
-		/*
-		 * Other tools copy slot files to an old server's standby after the
-		 * fact.
-		 */
+		if (!slot_is_usable(slot) || XLogRecPtrIsInvalid(restart_lsn) || restart_lsn > lsn ||
+			(slot_is_keeper(slot) ? slot->data.confirmed_flush : limit) > lsn)
+			continue;
+
+		/* Before 16, other tools copy slot files to a standby after the fact. */
 		if (SERVER_DECODES_IN_RECOVERY || (!RecoveryInProgress() && lsn >= timeline_begin()) ||
 			slot_meta_read(NameStr(slot->data.name)).role != SLOT_UNKNOWN)
 			return true;
@@ -137,7 +184,10 @@ verify_has_snapshot(XLogRecPtr restart_lsn)
 	return quiet;
 }
 
-/* The first LSN from lsn on after which no catalog was rewritten. */
+/*
+ * The first LSN from lsn on after which no catalog was rewritten.  Reads the
+ * WAL.
+ */
 XLogRecPtr
 verify_mappings_since(XLogRecPtr lsn)
 {

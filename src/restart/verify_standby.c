@@ -87,15 +87,15 @@ verify_standby_horizon(const char **why_not)
 /*
  * Does the primary's horizon cover the plan, and are its rewrite mappings
  * here? The answer is proof only in recovery, or after it if this server's
- * keeper has held the horizon ever since.  For "self", see verify_by_slot().
+ * keeper has held the horizon ever since.
  */
 bool
-verify_on_standby(const RestartPlan *plan, const ReplicationSlot *self)
+verify_on_standby(const RestartPlan *plan)
 {
 	const char *why_not;
 	TransactionId horizon = verify_standby_horizon(&why_not);
 
 	return TransactionIdIsValid(horizon) && TransactionIdPrecedesOrEquals(horizon, plan->xmin) &&
-		(verify_files_are_held(plan->restart_lsn, self) ||
+		(verify_files_are_held(plan->restart_lsn) ||
 		 verify_mappings_since(plan->restart_lsn) == plan->restart_lsn);
 }

@@ -5,11 +5,9 @@
 #ifndef SLOTCTL_VERIFY_STANDBY_H
 #define SLOTCTL_VERIFY_STANDBY_H
 
-#include "replication/slot.h"
-
 #include "restart/restart_plan.h"
 
 extern TransactionId verify_standby_horizon(const char **why_not);
-extern bool verify_on_standby(const RestartPlan *plan, const ReplicationSlot *self);
+extern bool verify_on_standby(const RestartPlan *plan);
 
 #endif							/* SLOTCTL_VERIFY_STANDBY_H */

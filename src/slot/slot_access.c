@@ -1,8 +1,9 @@
 /*
  * slot_access.c
- *	  Looking at the server's slots, and at which of them are whose.
+ *	  Reading the server's slots, and telling their kinds apart.
  *
- * Callers work on private copies, each consistent in itself and stale at once.
+ * Callers get palloc'd copies of the structs.  Each is consistent in itself, but
+ * the slot can change or go away as soon as it has been read.
  */
 #include "postgres.h"
 
@@ -20,7 +21,7 @@ copy_of(ReplicationSlot *slot)
 	return copy;
 }
 
-/* Every slot of the cluster. */
+/* Returns a list with a ReplicationSlot for every slot of the cluster. */
 List *
 slots_read(void)
 {
@@ -36,7 +37,7 @@ slots_read(void)
 	return slots;
 }
 
-/* NULL if there is no such slot. */
+/* Returns the slot of that name, or NULL if there is none. */
 ReplicationSlot *
 slot_read(const char *name)
 {
@@ -50,12 +51,14 @@ slot_read(const char *name)
 	return slot;
 }
 
+/* Returns the slot that this process has acquired, as it is at this moment. */
 ReplicationSlot *
 slot_read_acquired(void)
 {
 	return copy_of(MyReplicationSlot);
 }
 
+/* How many more slots could be created? */
 int
 slots_free(void)
 {
@@ -73,13 +76,17 @@ slot_name_is_valid(const char *name)
 	return name[0] != '\0' && name[strspn(name, SLOT_NAME_CHARACTERS)] == '\0';
 }
 
+/* Does the name begin like those of our own slots? */
 bool
 slot_name_is_reserved(const char *name)
 {
 	return strncmp(name, OWN_SLOT_PREFIX, strlen(OWN_SLOT_PREFIX)) == 0;
 }
 
-/* Also true of a range's slot until it gets a plugin, but that one is never usable. */
+/*
+ * Is it a keeper?  Also true of a range's slot until that gets its plugin, but
+ * a range's slot is never usable.
+ */
 bool
 slot_is_keeper(const ReplicationSlot *slot)
 {

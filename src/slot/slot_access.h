@@ -1,6 +1,6 @@
 /*
  * slot_access.h
- *	  Looking at the server's slots, and at which of them are whose.
+ *	  Reading the server's slots, and telling their kinds apart.
  */
 #ifndef SLOTCTL_SLOT_ACCESS_H
 #define SLOTCTL_SLOT_ACCESS_H

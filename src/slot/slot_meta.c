@@ -2,15 +2,25 @@
  * slot_meta.c
  *	  What this server knows about a slot beyond the slot's own state.
  *
- * A standby cannot write to a table, so the note is a file in the slot's
- * directory.  There it shares the slot's fate: it is dropped with the slot,
- * and neither replication, pg_basebackup nor pg_rewind copies it.
+ * A standby cannot write to a table, so slot metadata lives in files in the
+ * slot's directory.  There it shares the slot's fate: it is dropped with the
+ * slot, and neither replication, pg_basebackup nor pg_rewind copies it.
  *
- * The file is one line: format version, role, timeline, 0 or 1 for "diverged",
- * and the "as of" LSN in hexadecimal.  Later versions may only append fields.
+ * A writer need not have acquired the slot, so the directory can go away at any
+ * step.  That is no error: the metadata would have gone with it.
+ *
+ * Each file is one line, to which later versions may only append fields.
+ *
+ *	pg_slotctl			format version, role, timeline, 0 or 1 for "diverged",
+ *						and the "as of" LSN in hexadecimal
+ *	pg_slotctl_offered	format version and the "offered from" LSN
+ *
+ * The second file is separate because other processes write it, also for slots
+ * that have no role, and because losing it in a crash costs only a warning.
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "miscadmin.h"
@@ -18,28 +28,106 @@
 
 #include "slot/slot_meta.h"
 
-#define META_PATH "pg_replslot/%s/pg_slotctl"
-#define META_LINE "1 %c %u %u %llX\n"
+#define META_FILE "pg_slotctl"
+#define OFFERED_FILE "pg_slotctl_offered"
+#define LINE_SIZE 64
 
-static SlotMeta
-read_file(const char *slot_name, XLogRecPtr *as_of)
+/* Reads the file's line into a buffer of LINE_SIZE.  False if there is none. */
+static bool
+read_line(const char *slot_name, const char *file_name, char *line)
 {
 	char		path[MAXPGPATH];
-	char		line[64];
-	SlotMeta	meta = {.role = SLOT_UNKNOWN};
 	FILE	   *file;
+	bool		found;
 
-	*as_of = InvalidXLogRecPtr;
-	snprintf(path, sizeof(path), META_PATH, slot_name);
+	snprintf(path, sizeof(path), "pg_replslot/%s/%s", slot_name, file_name);
 	file = AllocateFile(path, PG_BINARY_R);
 	if (file == NULL && errno == ENOENT)
-		return meta;
+		return false;
 	if (file == NULL)
 		ereport(ERROR,
 				errcode_for_file_access(),
 				errmsg("could not open file \"%s\": %m", path));
+	found = fgets(line, LINE_SIZE, file) != NULL;
+	(void) FreeFile(file);
+	return found;
+}
 
-	if (fgets(line, sizeof(line), file) != NULL && strlen(line) >= strlen("1 o 1 0") &&
+/* Writes a new file.  False, with errno set, if that fails. */
+static bool
+create_file(const char *path, const char *line, bool durable)
+{
+	int			fd = OpenTransientFile(path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY);
+	bool		written;
+	int			cause;
+
+	if (fd < 0)
+		return false;
+
+	/* A short write sets no errno. */
+	errno = ENOSPC;
+	written = write(fd, line, strlen(line)) == (ssize_t) strlen(line) && (!durable || pg_fsync(fd) == 0);
+	cause = errno;
+	(void) CloseTransientFile(fd);
+	errno = cause;
+	return written;
+}
+
+/* Flushes a directory.  False, with errno set, if that fails. */
+static bool
+sync_directory(const char *path)
+{
+	int			fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
+	bool		synced;
+	int			cause;
+
+	if (fd < 0)
+		return false;
+
+	/* Some file systems cannot do it, and the server accepts that too. */
+	synced = pg_fsync(fd) == 0 || errno == EBADF || errno == EINVAL;
+	cause = errno;
+	(void) CloseTransientFile(fd);
+	errno = cause;
+	return synced;
+}
+
+/*
+ * Replaces the file in one step.  durable_rename() will not do, since it
+ * reports a directory that has gone.
+ */
+static void
+write_line(const char *slot_name, const char *file_name, const char *line, bool durable)
+{
+	char		directory[MAXPGPATH];
+	char		path[MAXPGPATH];
+	char		temporary[MAXPGPATH];
+	int			cause;
+
+	snprintf(directory, sizeof(directory), "pg_replslot/%s", slot_name);
+	snprintf(path, sizeof(path), "%s/%s", directory, file_name);
+	snprintf(temporary, sizeof(temporary), "%s.%d", path, MyProcPid);
+	if (create_file(temporary, line, durable) && rename(temporary, path) == 0 &&
+		(!durable || sync_directory(directory)))
+		return;
+
+	cause = errno;
+	(void) unlink(temporary);
+	errno = cause;
+	if (cause != ENOENT)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not write file \"%s\": %m", path));
+}
+
+static SlotMeta
+read_meta(const char *slot_name, XLogRecPtr *as_of)
+{
+	char		line[LINE_SIZE];
+	SlotMeta	meta = {.role = SLOT_UNKNOWN};
+
+	*as_of = InvalidXLogRecPtr;
+	if (read_line(slot_name, META_FILE, line) && strlen(line) >= strlen("1 o 1 0") &&
 		(line[2] == SLOT_ORIGINAL || line[2] == SLOT_SYNCED || line[2] == SLOT_IMPORTED))
 	{
 		char	   *rest;
@@ -49,73 +137,83 @@ read_file(const char *slot_name, XLogRecPtr *as_of)
 		meta.diverged = strtoul(rest, &rest, 10) != 0;
 		*as_of = strtoull(rest, NULL, 16);
 	}
-	(void) FreeFile(file);
 	return meta;
 }
 
 static void
-write_file(const char *slot_name, SlotMeta meta, XLogRecPtr as_of)
+write_meta(const char *slot_name, SlotMeta meta, XLogRecPtr as_of)
 {
-	char		path[MAXPGPATH];
-	char		temporary[MAXPGPATH];
-	FILE	   *file;
+	char		line[LINE_SIZE];
 
-	snprintf(path, sizeof(path), META_PATH, slot_name);
-	snprintf(temporary, sizeof(temporary), META_PATH ".%d", slot_name, MyProcPid);
-	file = AllocateFile(temporary, PG_BINARY_W);
-	if (file == NULL && errno == ENOENT)
-		return;
-	if (file == NULL ||
-		fprintf(file, META_LINE, (char) meta.role, meta.timeline, (unsigned) meta.diverged,
-				(unsigned long long) as_of) < 0 ||
-		FreeFile(file) != 0)
-	{
-		int			cause = errno;
-
-		(void) unlink(temporary);
-		errno = cause;
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not write file \"%s\": %m", temporary));
-	}
-	(void) durable_rename(temporary, path, ERROR);
+	snprintf(line, sizeof(line), "1 %c %u %u %llX\n",
+			 (char) meta.role, meta.timeline, (unsigned) meta.diverged, (unsigned long long) as_of);
+	write_line(slot_name, META_FILE, line, true);
 }
 
-/* A note that is missing or unreadable has role SLOT_UNKNOWN. */
+/* Metadata that is missing or unreadable has role SLOT_UNKNOWN. */
 SlotMeta
 slot_meta_read(const char *slot_name)
 {
 	XLogRecPtr	as_of;
 
-	return read_file(slot_name, &as_of);
+	return read_meta(slot_name, &as_of);
 }
 
-/* Durably replaces the note, unless it says so already or the slot is gone. */
+/* Durably replaces the metadata, unless it is the same or the slot is gone. */
 void
 slot_meta_write(const char *slot_name, SlotMeta meta)
 {
 	XLogRecPtr	as_of;
-	SlotMeta	old = read_file(slot_name, &as_of);
+	SlotMeta	old = read_meta(slot_name, &as_of);
 
 	if (old.role != meta.role || old.timeline != meta.timeline || old.diverged != meta.diverged)
-		write_file(slot_name, meta, as_of);
+		write_meta(slot_name, meta, as_of);
 }
 
+/*
+ * The LSN at which this server last set the slot itself, or InvalidXLogRecPtr.
+ * What an older mark published for the slot is stale and must not be applied.
+ */
 XLogRecPtr
 slot_meta_as_of(const char *slot_name)
 {
 	XLogRecPtr	as_of;
 
-	(void) read_file(slot_name, &as_of);
+	(void) read_meta(slot_name, &as_of);
 	return as_of;
 }
 
-/* Does nothing for a slot without a note. */
+/* Durably sets that LSN.  Does nothing for a slot that has no role. */
 void
 slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn)
 {
 	SlotMeta	meta = slot_meta_read(slot_name);
 
 	if (meta.role != SLOT_UNKNOWN)
-		write_file(slot_name, meta, lsn);
+		write_meta(slot_name, meta, lsn);
+}
+
+/*
+ * The position from which the slot has offered every change to its consumer:
+ * where it was created, or was last moved forward to.  InvalidXLogRecPtr if
+ * that is not known.
+ */
+XLogRecPtr
+slot_meta_offered_from(const char *slot_name)
+{
+	char		line[LINE_SIZE];
+
+	if (!read_line(slot_name, OFFERED_FILE, line) || strncmp(line, "1 ", 2) != 0)
+		return InvalidXLogRecPtr;
+	return strtoull(line + 2, NULL, 16);
+}
+
+/* Sets that position.  An operating system crash can lose it. */
+void
+slot_meta_set_offered_from(const char *slot_name, XLogRecPtr position)
+{
+	char		line[LINE_SIZE];
+
+	snprintf(line, sizeof(line), "1 %llX\n", (unsigned long long) position);
+	write_line(slot_name, OFFERED_FILE, line, false);
 }

@@ -9,8 +9,8 @@
 
 typedef enum SlotRole
 {
-	SLOT_UNKNOWN = 0,			/* no note: not ours to touch */
-	SLOT_ORIGINAL = 'o',		/* on a primary: made or checked here */
+	SLOT_UNKNOWN = 0,			/* no metadata: not ours to change */
+	SLOT_ORIGINAL = 'o',		/* on a primary: created or checked here */
 	SLOT_SYNCED = 'c',			/* on a standby: follows the primary's */
 	SLOT_IMPORTED = 'i'			/* on a standby: made by import_slots() */
 } SlotRole;
@@ -27,8 +27,10 @@ typedef struct SlotMeta
 extern SlotMeta slot_meta_read(const char *slot_name);
 extern void slot_meta_write(const char *slot_name, SlotMeta meta);
 
-/* No mark before this LSN knows better than the slot itself where it stands. */
 extern XLogRecPtr slot_meta_as_of(const char *slot_name);
 extern void slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn);
+
+extern XLogRecPtr slot_meta_offered_from(const char *slot_name);
+extern void slot_meta_set_offered_from(const char *slot_name, XLogRecPtr position);
 
 #endif							/* SLOTCTL_SLOT_META_H */

@@ -2,9 +2,15 @@
  * slot_reserve.c
  *	  Making the acquired slot hold older WAL and catalog rows.
  *
- * A pin changes the slot in memory only, and does not mark it dirty.  It
- * protects what is still there; that the catalog rows are is for verify_horizon.c to
- * show afterwards.
+ * A reservation changes the slot in memory only, and does not mark it dirty.
+ * It protects what still exists.  The WAL is checked here.  That the catalog
+ * rows still exist must be verified afterwards: see restart/restart_point.c.
+ *
+ * Other backends must not mistake a reservation for something that the slot has
+ * held all along.  Until the slot is written or rolled back, it therefore keeps
+ * its previous restart_lsn in candidate_restart_lsn, flagged by a
+ * candidate_restart_valid that no consumer can ever confirm.  The server looks
+ * at these fields only in the process that has acquired the slot.
  */
 #include "postgres.h"
 
@@ -20,6 +26,9 @@
 /* How long to wait for a checkpoint that may be removing the wanted WAL. */
 #define CHECKPOINT_POLL_MS 2
 #define CHECKPOINT_POLLS 1500
+
+/* The candidate_restart_valid of a slot that has reserved WAL. */
+#define RESERVING PG_UINT64_MAX
 
 /* Goes by the event's name, since minor releases have added events. */
 static bool
@@ -51,7 +60,7 @@ checkpointer_is_writing_pages(void)
 
 /* Will the next removal of WAL take a reservation that exists now into account? */
 static bool
-claim_is_in_time(void)
+reservation_is_in_time(void)
 {
 	return checkpointer_is_idle() ||
 		(!checkpoint_chooses_wal_early() && checkpointer_is_writing_pages());
@@ -112,17 +121,28 @@ slot_reserve_oldest_lsn(void)
 {
 	XLogRecPtr	oldest = lsn_max(wal_oldest(), oldest_allowed_wal());
 
-	if (!claim_is_in_time())
+	if (!reservation_is_in_time())
 		oldest = lsn_max(oldest, lsn_min(oldest_spared_wal(), start_of_last(wal_keep_size_mb)));
 	return oldest;
+}
+
+/* The slot's restart_lsn as it was before any reservation that is in progress. */
+XLogRecPtr
+slot_unreserved_restart_lsn(const ReplicationSlot *slot)
+{
+	return slot->candidate_restart_valid == RESERVING ? slot->candidate_restart_lsn : slot->data.restart_lsn;
 }
 
 static void
 publish_restart_lsn(XLogRecPtr lsn)
 {
-	SpinLockAcquire(&MyReplicationSlot->mutex);
-	MyReplicationSlot->data.restart_lsn = lsn;
-	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlot *slot = MyReplicationSlot;
+
+	SpinLockAcquire(&slot->mutex);
+	slot->candidate_restart_lsn = slot_unreserved_restart_lsn(slot);
+	slot->candidate_restart_valid = RESERVING;
+	slot->data.restart_lsn = lsn;
+	SpinLockRelease(&slot->mutex);
 	ReplicationSlotsComputeRequiredLSN();
 }
 
@@ -139,7 +159,7 @@ publish_restart_lsn(XLogRecPtr lsn)
  * False if it is worth trying again; true also if the WAL is gone already.
  */
 static bool
-try_claim(XLogRecPtr lsn, bool regardless)
+try_reserve(XLogRecPtr lsn, bool regardless)
 {
 	XLogRecPtr	previous = MyReplicationSlot->data.restart_lsn;
 	bool		spared;
@@ -147,11 +167,11 @@ try_claim(XLogRecPtr lsn, bool regardless)
 
 	LWLockAcquire(ReplicationSlotAllocationLock, LW_EXCLUSIVE);
 	spared = regardless || lsn >= oldest_spared_wal();
-	safe = spared || claim_is_in_time();
+	safe = spared || reservation_is_in_time();
 	if (safe && wal_is_present(lsn))
 	{
 		publish_restart_lsn(lsn);
-		safe = spared || claim_is_in_time();
+		safe = spared || reservation_is_in_time();
 		if (!safe)
 			publish_restart_lsn(previous);
 	}
@@ -159,7 +179,10 @@ try_claim(XLogRecPtr lsn, bool regardless)
 	return safe;
 }
 
-/* Holds all WAL from lsn on.  Returns NULL, or a sentence that says why not. */
+/*
+ * Makes the acquired slot hold all WAL from lsn on.  Returns NULL, or a
+ * sentence that says why it cannot.  May wait a few seconds for a checkpoint.
+ */
 const char *
 slot_reserve_wal(XLogRecPtr lsn)
 {
@@ -177,7 +200,7 @@ slot_reserve_wal(XLogRecPtr lsn)
 		int			kept_mb = last ? wal_keep_size_mb : wal_keep_size_mb / 2;
 
 		/* Well inside wal_keep_size, the checkpoint will leave it too. */
-		if (try_claim(lsn, wal_keep_size_mb > 0 && lsn >= start_of_last(kept_mb)))
+		if (try_reserve(lsn, wal_keep_size_mb > 0 && lsn >= start_of_last(kept_mb)))
 			break;
 		if (last)
 			return psprintf("It needs WAL segment %s, which the running checkpoint is about to remove. Raising wal_keep_size at once, with a reload, saves it.",
@@ -186,8 +209,7 @@ slot_reserve_wal(XLogRecPtr lsn)
 	}
 
 	if (MyReplicationSlot->data.restart_lsn != lsn)
-		return psprintf("It needs WAL segment %s, which is no longer in pg_wal.",
-						wal_segment_name(lsn_max(lsn, wal_oldest() - 1)));
+		return wal_why_missing(lsn);
 	return NULL;
 }
 
@@ -204,7 +226,7 @@ slot_reserve_wal_if_possible(XLogRecPtr lsn)
 }
 
 /*
- * A checkpoint that began to remove snapshot files before the WAL was pinned
+ * A checkpoint that began to remove snapshot files before the WAL was reserved
  * could still take one that is written at lsn now.  Waits until it is seen to
  * do something else.
  */

@@ -23,11 +23,21 @@
 #include "slot/slot_write.h"
 
 /*
- * Writes the acquired slot to disk, and then releases what it no longer needs.
- * VACUUM will respect held_xmin, which may be older than its catalog_xmin.
+ * Forgets what an earlier reader meant to advance the slot to, and that the slot
+ * has reserved WAL.  The caller holds the mutex.
  */
 static void
-save_acquired(TransactionId held_xmin)
+forget_candidates(ReplicationSlot *slot)
+{
+	slot->candidate_catalog_xmin = InvalidTransactionId;
+	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_lsn = InvalidXLogRecPtr;
+	slot->candidate_restart_valid = InvalidXLogRecPtr;
+}
+
+/* Writes the acquired slot to disk, and then releases what it no longer needs. */
+static void
+save_acquired(void)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
@@ -35,7 +45,7 @@ save_acquired(TransactionId held_xmin)
 	ReplicationSlotSave();
 
 	SpinLockAcquire(&slot->mutex);
-	slot->effective_catalog_xmin = held_xmin;
+	slot->effective_catalog_xmin = slot->data.catalog_xmin;
 	SpinLockRelease(&slot->mutex);
 	ReplicationSlotsComputeRequiredXmin(false);
 	ReplicationSlotsComputeRequiredLSN();
@@ -52,6 +62,7 @@ reset_acquired(bool invalidated)
 	slot->data.restart_lsn = InvalidXLogRecPtr;
 	slot->data.catalog_xmin = InvalidTransactionId;
 	slot->effective_catalog_xmin = InvalidTransactionId;
+	forget_candidates(slot);
 	SpinLockRelease(&slot->mutex);
 }
 
@@ -117,6 +128,8 @@ slot_roll_back(const ReplicationSlot *before)
 	SpinLockAcquire(&slot->mutex);
 	slot->data = before->data;
 	slot->effective_catalog_xmin = before->effective_catalog_xmin;
+	slot->candidate_restart_lsn = before->candidate_restart_lsn;
+	slot->candidate_restart_valid = before->candidate_restart_valid;
 	SpinLockRelease(&slot->mutex);
 	ReplicationSlotsComputeRequiredXmin(false);
 	ReplicationSlotsComputeRequiredLSN();
@@ -125,12 +138,10 @@ slot_roll_back(const ReplicationSlot *before)
 
 /*
  * Gives the acquired slot a state and a restart point, in one write to disk.
- * The caller has reserved them.  VACUUM will respect held_xmin, which may be
- * older than catalog_xmin.
+ * The caller has reserved the WAL and the catalog rows.
  */
 void
-slot_write_state(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin,
-				 TransactionId held_xmin)
+slot_write_state(const SlotState *state, XLogRecPtr restart_lsn, TransactionId catalog_xmin)
 {
 	ReplicationSlot *slot = MyReplicationSlot;
 
@@ -142,14 +153,9 @@ slot_write_state(const SlotState *state, XLogRecPtr restart_lsn, TransactionId c
 	slot->data.two_phase = state->two_phase;
 	slot_two_phase_at(slot) = state->two_phase_at;
 	slot_set_failover(slot, state->failover);
-
-	/* What an earlier reader meant to advance to belongs to the old position. */
-	slot->candidate_catalog_xmin = InvalidTransactionId;
-	slot->candidate_xmin_lsn = InvalidXLogRecPtr;
-	slot->candidate_restart_lsn = InvalidXLogRecPtr;
-	slot->candidate_restart_valid = InvalidXLogRecPtr;
+	forget_candidates(slot);
 	SpinLockRelease(&slot->mutex);
-	save_acquired(held_xmin);
+	save_acquired();
 }
 
 /*
@@ -166,8 +172,9 @@ slot_write_keeper(XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush, Transactio
 	keeper->data.confirmed_flush = confirmed_flush;
 	keeper->data.catalog_xmin = catalog_xmin;
 	keeper->data.persistency = RS_PERSISTENT;
+	forget_candidates(keeper);
 	SpinLockRelease(&keeper->mutex);
-	save_acquired(catalog_xmin);
+	save_acquired();
 }
 
 /* Durably makes the acquired slot hold nothing, and fail whoever tries to read it. */
@@ -177,5 +184,5 @@ slot_invalidate(void)
 	if (slot_is_invalidated(MyReplicationSlot))
 		return;
 	reset_acquired(true);
-	save_acquired(InvalidTransactionId);
+	save_acquired();
 }

@@ -16,7 +16,7 @@ extern void slot_roll_back(const ReplicationSlot *before);
 
 /* These also write it to disk. */
 extern void slot_write_state(const SlotState *state, XLogRecPtr restart_lsn,
-							 TransactionId catalog_xmin, TransactionId held_xmin);
+							 TransactionId catalog_xmin);
 extern void slot_write_keeper(XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush,
 							  TransactionId catalog_xmin);
 extern void slot_invalidate(void);
