@@ -39,11 +39,13 @@
 #include "failover/promotion.h"
 #include "failover/slot_filter.h"
 #include "failover/slot_sync.h"
+#include "funcs/server_funcs.h"
 #include "history/keeper.h"
 #include "history/worker_requests.h"
 #include "range/range_shm.h"
 #include "slot/slot_access.h"
 #include "wal/restore_command.h"
+#include "walsender/plugin_wrapper.h"
 #include "walsender/standby_wait.h"
 #include "walsender/walsender_hooks.h"
 
@@ -58,6 +60,7 @@ char	   *slotctl_synchronize_slot_names;
 char	   *slotctl_standby_slot_names;
 int			slotctl_standby_slots_min_confirmed = -1;
 int			slotctl_on_diverged_consumer = DIVERGED_ERROR;
+int			slotctl_on_earlier_start = EARLIER_START_WARNING;
 int			slotctl_max_parallel_decoders = 2;
 char	   *slotctl_restore_command;
 int			slotctl_restore_prefetch = 4;
@@ -65,6 +68,14 @@ int			slotctl_restore_prefetch = 4;
 static const struct config_enum_entry diverged_actions[] = {
 	{"error", DIVERGED_ERROR, false},
 	{"warning", DIVERGED_WARNING, false},
+	{NULL, 0, false}
+};
+
+static const struct config_enum_entry earlier_start_actions[] = {
+	{"forward", EARLIER_START_FORWARD, false},
+	{"warning", EARLIER_START_WARNING, false},
+	{"error", EARLIER_START_ERROR, false},
+	{"rewind", EARLIER_START_REWIND, false},
 	{NULL, 0, false}
 };
 
@@ -109,6 +120,10 @@ define_settings(void)
 							 "What a consumer gets that starts past the fork after a promotion.",
 							 NULL, &slotctl_on_diverged_consumer, DIVERGED_ERROR, diverged_actions,
 							 PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("slotctl.on_earlier_start",
+							 "What a consumer gets that asks to start before its slot's position.",
+							 NULL, &slotctl_on_earlier_start, EARLIER_START_WARNING, earlier_start_actions,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("slotctl.max_parallel_decoders",
 							"How many workers may decode one range.", NULL,
 							&slotctl_max_parallel_decoders, slotctl_max_parallel_decoders,
@@ -153,14 +168,20 @@ _PG_init(void)
 
 	shmem_install(shmem_areas, lengthof(shmem_areas));
 	walsender_hooks_install();
+	server_funcs_install();
 	if (worker_requests_can_be_served())
 		launcher_install();
 }
 
-/* Our own slots name this library as their plugin, but are not for reading. */
+/*
+ * The server comes here for another plugin through a link: see plugin_links.c.
+ * Our own slots name this library as their plugin, but are not for reading.
+ */
 void
 _PG_output_plugin_init(OutputPluginCallbacks *callbacks)
 {
+	if (plugin_wrapper_init(callbacks))
+		return;
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot decode with plugin \"%s\"", OWN_PLUGIN),

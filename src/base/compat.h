@@ -293,6 +293,18 @@ cleanup_horizon(XLogReaderState *record)
 	ReplicationSlotCreate(name, logical, persistency, two_phase)
 #endif
 
+#if PG_VERSION_NUM < 170000
+#define AllocateSnapshotBuilder(reorder, xmin, start, full_snapshot, in_creation, two_phase_at) \
+	AllocateSnapshotBuilder(reorder, xmin, start, full_snapshot, two_phase_at)
+#endif
+
+/* Will the server make the slot two-phase, now that its plugin has started? */
+#if PG_VERSION_NUM >= 150000
+#define plugin_asks_for_two_phase(context) ((context)->twophase && (context)->twophase_opt_given)
+#else
+#define plugin_asks_for_two_phase(context) false
+#endif
+
 #if PG_VERSION_NUM < 180000
 #define ReplicationSlotAcquire(name, nowait, error_if_invalid) \
 	ReplicationSlotAcquire(name, nowait)

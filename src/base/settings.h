@@ -11,6 +11,14 @@ typedef enum DivergedAction
 	DIVERGED_WARNING
 } DivergedAction;
 
+typedef enum EarlierStartAction
+{
+	EARLIER_START_FORWARD,
+	EARLIER_START_WARNING,
+	EARLIER_START_ERROR,
+	EARLIER_START_REWIND
+} EarlierStartAction;
+
 extern int	slotctl_history_retention;	/* seconds */
 extern int	slotctl_history_max_size;	/* megabytes */
 extern int	slotctl_mark_interval;	/* milliseconds */
@@ -20,6 +28,7 @@ extern char *slotctl_synchronize_slot_names;
 extern char *slotctl_standby_slot_names;
 extern int	slotctl_standby_slots_min_confirmed;
 extern int	slotctl_on_diverged_consumer;	/* a DivergedAction */
+extern int	slotctl_on_earlier_start;	/* an EarlierStartAction */
 extern int	slotctl_max_parallel_decoders;
 extern char *slotctl_restore_command;
 extern int	slotctl_restore_prefetch;	/* segments */

@@ -1,15 +1,18 @@
 /*
  * get_changes.c
- *	  get_changes(), peek_changes() and their binary forms.
+ *	  Reading a slot from SQL: get_changes(), peek_changes() and their binary
+ *	  forms, in our schema and in the server's.
  *
- * From the slot's own position, the server's functions do the reading.  From
- * another, it is a range read with the slot's plugin and flags; the slot is
- * held meanwhile, and moves only once all rows are in hand.
+ * From the slot's own position, the server's code does the reading.  From
+ * another, a range is read with the slot's plugin and flags.  The slot stays
+ * acquired meanwhile, and moves only once all rows are in hand, so that a call
+ * that fails leaves it as it was.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
@@ -17,13 +20,13 @@
 #include "base/compat.h"
 #include "base/pause.h"
 #include "failover/promotion.h"
-#include "position/position.h"
+#include "funcs/get_changes.h"
 #include "position/publications.h"
 #include "position/slot_move.h"
-#include "position/timemap.h"
 #include "range/range_plugin.h"
 #include "slot/slot_access.h"
 #include "wal/wal_reader.h"
+#include "walsender/restart_option.h"
 #include "walsender/standby_wait.h"
 
 #define STANDBY_PATIENCE_MS 1000
@@ -36,13 +39,29 @@ enum
 	ARG_OPTIONS
 };
 
-/* One call of the functions. */
+/* One of the four functions. */
+typedef struct Variant
+{
+	Oid			server_oid;
+	PGFunction	server_function;
+	bool		consume;
+	bool		binary;
+} Variant;
+
+static const Variant get_text = {F_PG_LOGICAL_SLOT_GET_CHANGES, pg_logical_slot_get_changes,.consume = true};
+static const Variant peek_text = {F_PG_LOGICAL_SLOT_PEEK_CHANGES, pg_logical_slot_peek_changes,.consume = false};
+static const Variant get_binary = {F_PG_LOGICAL_SLOT_GET_BINARY_CHANGES, pg_logical_slot_get_binary_changes,.consume = true,.binary = true};
+static const Variant peek_binary = {F_PG_LOGICAL_SLOT_PEEK_BINARY_CHANGES, pg_logical_slot_peek_binary_changes,.binary = true};
+
+static const Variant *const variants[] = {&get_text, &peek_text, &get_binary, &peek_binary};
+
+/* One call of such a function. */
 typedef struct Reading
 {
 	FunctionCallInfo fcinfo;
+	const Variant *variant;
+	RestartOption restart;
 	PluginRequest request;
-	bool		consume;
-	PGFunction	server_function;	/* its counterpart in the server */
 } Reading;
 
 PG_FUNCTION_INFO_V1(slotctl_get_changes);
@@ -50,35 +69,24 @@ PG_FUNCTION_INFO_V1(slotctl_peek_changes);
 PG_FUNCTION_INFO_V1(slotctl_get_binary_changes);
 PG_FUNCTION_INFO_V1(slotctl_peek_binary_changes);
 
-/* Takes our own option out of the list.  False if there is none. */
-static bool
-take_restart_option(List **options, PositionArg *restart)
+/* Moves our options from the request, which is for the plugin, to reading->restart. */
+static void
+take_restart_option(Reading *reading)
 {
+	const List *options = reading->request.options;
 	List	   *others = NIL;
-	bool		found = false;
 
-	for (int i = 0; i < list_length(*options); i += 2)
+	for (int i = 0; i < list_length(options); i += 2)
 	{
-		char	   *name = list_nth(*options, i);
-		char	   *value = list_nth(*options, i + 1);
-		bool		is_time = strcmp(name, "restart-time") == 0;
+		char	   *name = list_nth(options, i);
+		char	   *value = list_nth(options, i + 1);
 
-		if (!is_time && strcmp(name, "restart-lsn") != 0)
-		{
+		if (restart_option_is_named(name))
+			restart_option_set(&reading->restart, name, value);
+		else
 			others = lappend(lappend(others, name), value);
-			continue;
-		}
-		*restart = position_parse(value);
-		if (found || restart->is_time != is_time)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					found ? errmsg("more than one place to restart at is given") :
-					errmsg("invalid value for option \"%s\": \"%s\"", name, value),
-					errhint("Give either an LSN as restart-lsn or a time as restart-time."));
-		found = true;
 	}
-	*options = others;
-	return found;
+	reading->request.options = others;
 }
 
 /*
@@ -86,14 +94,14 @@ take_restart_option(List **options, PositionArg *restart)
  * A slot that moves, or gives transactions before their commit, needs all that
  * follows to be exact; a plain peek only what comes before "upto".
  *
- * This only chooses, and pins nothing.  The proof that counts is the one that
- * the range's worker makes under its pin.
+ * This only chooses, and reserves nothing.  The proof that counts is the one
+ * that the range's worker makes once it has reserved what it needs.
  */
 static XLogRecPtr
-exact_start(PositionArg restart, XLogRecPtr upto, const ReplicationSlot *slot, bool consume)
+exact_start(const RestartOption *option, XLogRecPtr upto, const ReplicationSlot *slot, bool consume)
 {
-	bool		time_is_lost = restart.is_time && restart.time <= GetCurrentTimestamp() &&
-	XLogRecPtrIsInvalid(time_lower_bound(restart.time));
+	PositionArg restart = option->position;
+	bool		time_is_lost = restart_option_time_is_lost(option);
 	XLogRecPtr	wanted = time_is_lost ? wal_oldest() : position_start(restart);
 	XLogRecPtr	start;
 
@@ -181,7 +189,7 @@ read_range(Reading *reading)
 		target.position = lsn_min(target.position, range_reached(reader));
 	range_close(reader);
 
-	if (reading->consume)
+	if (reading->variant->consume)
 		refusal = slot_move_seek(target.position, request->start, false);
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
@@ -203,7 +211,7 @@ read_from_slot(const Reading *reading)
 										false, TYPALIGN_INT));
 	fcinfo->args[ARG_UPTO_LSN] = (NullableDatum) {.value = LSNGetDatum(request->end)};
 	slot_move_release();
-	(void) reading->server_function(fcinfo);
+	(void) reading->variant->server_function(fcinfo);
 }
 
 /* Chooses the range and who reads it.  A refusal is raised, never returned. */
@@ -214,8 +222,7 @@ read_acquired(void *arg)
 	FunctionCallInfo fcinfo = reading->fcinfo;
 	PluginRequest *request = &reading->request;
 	const ReplicationSlot *slot = slot_read_acquired();
-	PositionArg restart;
-	bool		restarts = take_restart_option(&request->options, &restart);
+	bool		restarts = reading->restart.is_given;
 	XLogRecPtr	upto = PG_ARGISNULL(ARG_UPTO_LSN) ? InvalidXLogRecPtr : PG_GETARG_LSN(ARG_UPTO_LSN);
 
 	if (XLogRecPtrIsInvalid(upto))
@@ -227,7 +234,8 @@ read_acquired(void *arg)
 					   NameStr(slot->data.name)),
 				errhint("slotctl.seek_slot() revives it if its position can still be proven."));
 
-	request->start = restarts ? exact_start(restart, upto, slot, reading->consume) : slot->data.confirmed_flush;
+	request->start = restarts ? exact_start(&reading->restart, upto, slot, reading->variant->consume) :
+		slot->data.confirmed_flush;
 	request->end = lsn_min(wal_now(), upto);
 	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
@@ -241,9 +249,9 @@ read_acquired(void *arg)
 }
 
 static Datum
-read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction server_function)
+read_changes(FunctionCallInfo fcinfo, const Variant *variant)
 {
-	Reading		reading = {fcinfo, {.binary = binary}, consume, server_function};
+	Reading		reading = {fcinfo, variant,.request.binary = variant->binary};
 
 	require_replication();
 	require_decoding();
@@ -251,6 +259,7 @@ read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction serv
 	require_argument(fcinfo, ARG_OPTIONS, "options");
 	reading.request.options = range_plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
 	reading.request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
+	take_restart_option(&reading);
 	promotion_check_wait();
 
 	(void) slot_move_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
@@ -260,23 +269,74 @@ read_changes(FunctionCallInfo fcinfo, bool consume, bool binary, PGFunction serv
 Datum
 slotctl_get_changes(PG_FUNCTION_ARGS)
 {
-	return read_changes(fcinfo, true, false, pg_logical_slot_get_changes);
+	return read_changes(fcinfo, &get_text);
 }
 
 Datum
 slotctl_peek_changes(PG_FUNCTION_ARGS)
 {
-	return read_changes(fcinfo, false, false, pg_logical_slot_peek_changes);
+	return read_changes(fcinfo, &peek_text);
 }
 
 Datum
 slotctl_get_binary_changes(PG_FUNCTION_ARGS)
 {
-	return read_changes(fcinfo, true, true, pg_logical_slot_get_binary_changes);
+	return read_changes(fcinfo, &get_binary);
 }
 
 Datum
 slotctl_peek_binary_changes(PG_FUNCTION_ARGS)
 {
-	return read_changes(fcinfo, false, true, pg_logical_slot_peek_binary_changes);
+	return read_changes(fcinfo, &peek_binary);
+}
+
+/* NULL unless the function is one of the server's four. */
+static const Variant *
+variant_of(Oid function)
+{
+	for (size_t i = 0; i < lengthof(variants); i++)
+	{
+		if (variants[i]->server_oid == function)
+			return variants[i];
+	}
+	return NULL;
+}
+
+/* Is this a function of the server for which get_changes_for_server() can stand in? */
+bool
+get_changes_replaces(Oid function)
+{
+	return variant_of(function) != NULL;
+}
+
+/* Takes any array, since a malformed one is for the server to report. */
+static bool
+has_restart_option(ArrayType *options)
+{
+	Datum	   *elements;
+	bool	   *nulls;
+	int			count;
+
+	deconstruct_array(options, TEXTOID, -1, false, TYPALIGN_INT, &elements, &nulls, &count);
+	for (int i = 0; i < count; i += 2)
+	{
+		if (!nulls[i] && restart_option_is_named(TextDatumGetCString(elements[i])))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Runs in place of one of the server's four functions.  A call that needs
+ * nothing of ours goes to the server as it is, and so gives the same rows and
+ * the same errors as without the library.
+ */
+Datum
+get_changes_for_server(FunctionCallInfo fcinfo)
+{
+	const Variant *variant = variant_of(fcinfo->flinfo->fn_oid);
+
+	if (!PG_ARGISNULL(ARG_OPTIONS) && has_restart_option(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS)))
+		return read_changes(fcinfo, variant);
+	return variant->server_function(fcinfo);
 }

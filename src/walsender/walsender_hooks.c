@@ -1,29 +1,36 @@
 /*
  * walsender_hooks.c
- *	  Standing between the server and its consumers around a failover.
+ *	  Where the extension gets control in a logical walsender.
  *
- * A connection passes promotion.c when it has been authenticated.  A logical
- * walsender then passes divergence.c when it begins to stream, and standby_wait.c
- * with each message.  It has no hooks, so its connection's methods are wrapped.
+ * A walsender has no hooks of its own, so the methods by which it talks to its
+ * client are wrapped, and the messages that it sends tell what it is about to
+ * do.  README.md shows the way of a connection through them.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "libpq/auth.h"
 #include "libpq/libpq.h"
+#include "parser/analyze.h"
 #include "replication/slot.h"
 #include "replication/walsender.h"
 
+#include "base/compat.h"
 #include "failover/promotion.h"
-#include "walsender/divergence.h"
+#include "walsender/plugin_links.h"
+#include "walsender/plugin_wrapper.h"
 #include "walsender/standby_wait.h"
+#include "walsender/stream_start.h"
 #include "walsender/walsender_hooks.h"
 
-/* The message with which streaming begins. */
+/* Types of message from the server to the client. */
+#define READY_FOR_QUERY 'Z'
 #define COPY_BOTH_RESPONSE 'W'
 
 static ClientAuthentication_hook_type next_authentication_hook;
-static const PQcommMethods *plain_methods;
-static PQcommMethods gated_methods;
+static post_parse_analyze_hook_type next_parse_hook;
+static const PQcommMethods *server_methods;
+static PQcommMethods wrapped_methods;
 
 static bool
 is_decoding(void)
@@ -31,20 +38,52 @@ is_decoding(void)
 	return MyReplicationSlot != NULL && SlotIsLogical(MyReplicationSlot);
 }
 
-static int
-gated_putmessage(char type, const char *message, size_t length)
+/* No stream can begin in a transaction block. */
+static void
+before_next_command(void)
 {
-	if (type == COPY_BOTH_RESPONSE && is_decoding())
-		divergence_check();
-	return plain_methods->putmessage(type, message, length);
+	plugin_wrapper_reset();
+	if (!IsTransactionOrTransactionBlock())
+		plugin_links_enable();
+}
+
+static int
+wrapped_putmessage(char type, const char *message, size_t length)
+{
+	if (type == READY_FOR_QUERY)
+		before_next_command();
+	else if (type == COPY_BOTH_RESPONSE && is_decoding() && !plugin_wrapper_is_active())
+		stream_start_unwrapped();
+	return server_methods->putmessage(type, message, length);
 }
 
 static void
-gated_putmessage_noblock(char type, const char *message, size_t length)
+wrapped_putmessage_noblock(char type, const char *message, size_t length)
 {
 	if (type == COPY_DATA && is_decoding())
 		standby_wait_before_message(message, length);
-	plain_methods->putmessage_noblock(type, message, length);
+	server_methods->putmessage_noblock(type, message, length);
+}
+
+static void
+on_sql_statement(ParseState *state, Query *query, JumbleState *jumble)
+{
+	plugin_links_disable();
+	if (next_parse_hook != NULL)
+		next_parse_hook(state, query, jumble);
+}
+
+static void
+wrap_connection(void)
+{
+	server_methods = PqCommMethods;
+	wrapped_methods = *server_methods;
+	wrapped_methods.putmessage = wrapped_putmessage;
+	wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
+	PqCommMethods = &wrapped_methods;
+
+	next_parse_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = on_sql_statement;
 }
 
 static void
@@ -57,18 +96,14 @@ on_authentication(Port *port, int status)
 
 	promotion_check_wait();
 	if (am_db_walsender)
-	{
-		plain_methods = PqCommMethods;
-		gated_methods = *plain_methods;
-		gated_methods.putmessage = gated_putmessage;
-		gated_methods.putmessage_noblock = gated_putmessage_noblock;
-		PqCommMethods = &gated_methods;
-	}
+		wrap_connection();
 }
 
+/* For the postmaster, while it preloads the library. */
 void
 walsender_hooks_install(void)
 {
+	plugin_links_install();
 	next_authentication_hook = ClientAuthentication_hook;
 	ClientAuthentication_hook = on_authentication;
 }

@@ -1,6 +1,6 @@
 /*
  * walsender_hooks.h
- *	  Standing between the server and its consumers around a failover.
+ *	  Where the extension gets control in a logical walsender.
  */
 #ifndef SLOTCTL_WALSENDER_HOOKS_H
 #define SLOTCTL_WALSENDER_HOOKS_H
