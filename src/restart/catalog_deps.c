@@ -1,198 +1,420 @@
 /*
  * catalog_deps.c
- *	  The catalog entries that decoding a table's rows depends on.
+ *	  The catalog rows that decoding a relation's changes reads.
  *
- * The list is made from today's catalogs.  That is sound for verify_wal.c: had
- * it been different when a row was written, then something on today's list
- * has changed since.  No user table is opened, so no lock is waited for.
+ * catalog_rules.c says who reads what.  This file applies that to one relation.
+ *
+ * The list is made from today's catalogs, although the question is what was read
+ * when a row was written.  That is sound, because each entry is reached by a
+ * path of catalog rows that starts at the relation, and every row on the path is
+ * listed too.  Had the list been different then, one of those rows has changed
+ * since, and verify_wal.c refuses for that one.
+ *
+ * Built-in objects are left out, since a change to one counts as KEY_NO_RULE.
+ * No user table is opened, so no lock is waited for.  An object that is dropped
+ * meanwhile is passed over; its drop is in the WAL that the caller reads next.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/nbtree.h"
 #include "access/table.h"
-#include "catalog/catalog.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
-#include "catalog/partition.h"
-#include "catalog/pg_class.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_auth_members.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_enum.h"
-#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_replication_origin.h"
+#include "commands/defrem.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/compat.h"
+#include "base/type_parts.h"
 #include "restart/catalog_deps.h"
+#include "restart/catalog_rules.h"
 
-static List *add_type(List *needs, Oid typid);
+/* No index access method of the server has more support functions. */
+#define MAX_SUPPORT_NUMBER 16
 
-static List *
-add(List *needs, int32 kind, uint32 value, Oid catalog, Oid object)
+typedef struct DepList
 {
-	CatalogDep *need = palloc(sizeof(CatalogDep));
+	List	   *deps;			/* of CatalogDep, with repeats */
+	List	   *types;			/* OIDs of the types that are in it */
+	bool		for_plugin;
+} DepList;
 
-	*need = (CatalogDep) {.key = {kind, value}, .catalog = catalog, .object = object};
-	return lappend(needs, need);
+static void add_references(DepList *list, Oid catalog, Oid object);
+
+static void
+add(DepList *list, CatalogKey key, Oid catalog, Oid object)
+{
+	CatalogDep *dep = palloc(sizeof(CatalogDep));
+
+	*dep = (CatalogDep) {key, catalog, object};
+	list->deps = lappend(list->deps, dep);
 }
 
-/* The row with this OID in a system cache. */
-static List *
-add_row(List *needs, int cache, Oid oid, Oid catalog, Oid object)
+static void
+add_general(DepList *list, int32 kind, uint32 value)
 {
-	return add(needs, cache, GetSysCacheHashValue1(cache, ObjectIdGetDatum(oid)), catalog, object);
+	add(list, (CatalogKey) {kind, value}, InvalidOid, InvalidOid);
+}
+
+/* Copies of a catalog's rows, by an index whose first column is an OID. */
+static List *
+rows_with(Oid catalog, Oid index, int nkeys, const AttrNumber *columns, const Oid *values)
+{
+	Relation	relation = table_open(catalog, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple	tuple;
+	List	   *rows = NIL;
+
+	for (int i = 0; i < nkeys; i++)
+		ScanKeyInit(&keys[i], columns[i], BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(values[i]));
+	scan = systable_beginscan(relation, index, true, NULL, nkeys, keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, GETSTRUCT(heap_copytuple(tuple)));
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+	return rows;
 }
 
 static List *
-add_schema(List *needs, Oid schema)
+rows_of(Oid catalog, Oid index, AttrNumber column, Oid value)
 {
-	return add_row(needs, NAMESPACEOID, schema, NamespaceRelationId, schema);
+	return rows_with(catalog, index, 1, &column, &value);
 }
 
-/* A table or composite type, and the types of its columns. */
-static List *
-add_row_type(List *needs, Oid relid)
+/* An object's own row, and that of its schema. */
+static void
+add_object(DepList *list, Oid catalog, Oid object)
 {
-	CatCList   *columns = SearchSysCacheList1(ATTNUM, ObjectIdGetDatum(relid));
+	int			cache = is_objectclass_supported(catalog) ? get_object_catcache_oid(catalog) : -1;
+	HeapTuple	tuple;
 
-	needs = add(needs, KEY_RELATION, relid, RelationRelationId, relid);
-	for (int i = 0; i < columns->n_members; i++)
+	if (cache < 0)
+		return;
+	add(list, catalog_key_of_row(cache, object), catalog, object);
+
+	tuple = SearchSysCache1(cache, ObjectIdGetDatum(object));
+	if (!HeapTupleIsValid(tuple))
+		return;
+	if (get_object_attnum_namespace(catalog) != InvalidAttrNumber)
 	{
-		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(&columns->members[i]->tuple);
+		bool		isnull;
+		Datum		schema = SysCacheGetAttr(cache, tuple, get_object_attnum_namespace(catalog), &isnull);
 
-		if (column->attnum > 0 && !column->attisdropped)
-			needs = add_type(needs, column->atttypid);
+		add_object(list, NamespaceRelationId, DatumGetObjectId(schema));
 	}
-	ReleaseSysCacheList(columns);
-	return needs;
+	ReleaseSysCache(tuple);
 }
 
-static List *
-add_labels(List *needs, Oid typid)
+/* An operator class, its support functions and its equality operator. */
+static void
+add_opclass(DepList *list, Oid opclass)
+{
+	Oid			family;
+	Oid			type;
+
+	add_object(list, OperatorClassRelationId, opclass);
+	if (!get_opclass_opfamily_and_input_type(opclass, &family, &type))
+		return;
+
+	/* A member that has been removed is found under the key that it had. */
+	for (int16 number = 1; number <= MAX_SUPPORT_NUMBER; number++)
+	{
+		add(list, (CatalogKey) {AMPROCNUM, GetSysCacheHashValue4(AMPROCNUM, family, type, type, number)},
+			OperatorClassRelationId, opclass);
+		add_object(list, ProcedureRelationId, get_opfamily_proc(family, type, type, number));
+	}
+	add(list, (CatalogKey) {AMOPSTRATEGY, GetSysCacheHashValue4(AMOPSTRATEGY, family, type, type, BTEqualStrategyNumber)},
+		OperatorClassRelationId, opclass);
+	add_object(list, OperatorRelationId, get_opfamily_member(family, type, type, BTEqualStrategyNumber));
+}
+
+/*
+ * What an object refers to, by the server's own record: its schema, access
+ * method, collations and operator classes, the functions that make up a type or
+ * an access method, and whatever an expression names.
+ */
+static void
+add_references(DepList *list, Oid catalog, Oid object)
+{
+	const AttrNumber columns[] = {Anum_pg_depend_classid, Anum_pg_depend_objid};
+	const Oid	values[] = {catalog, object};
+	ListCell   *cell;
+
+	foreach(cell, rows_with(DependRelationId, DependDependerIndexId, 2, columns, values))
+	{
+		Form_pg_depend depend = lfirst(cell);
+
+		if (depend->refclassid == OperatorClassRelationId)
+			add_opclass(list, depend->refobjid);
+		else
+			add_object(list, depend->refclassid, depend->refobjid);
+		if (depend->refclassid == AccessMethodRelationId)
+			add_references(list, AccessMethodRelationId, depend->refobjid);
+	}
+}
+
+/* Does it depend on the role whether the search path includes this schema? */
+static bool
+schema_is_restricted(Oid schema)
+{
+	return !DatumGetBool(DirectFunctionCall3(has_schema_privilege_id_id, ObjectIdGetDatum(ACL_ID_PUBLIC),
+											 ObjectIdGetDatum(schema), CStringGetTextDatum("USAGE")));
+}
+
+/* What decides whether a plugin prints a type's name with its schema. */
+static void
+add_type_visibility(DepList *list, Form_pg_type type)
+{
+	List	   *path = fetch_search_path(false);
+	ListCell   *cell;
+
+	if (!list_member_oid(path, type->typnamespace))
+		return;
+	foreach(cell, path)
+		add(list, (CatalogKey) {TYPENAMENSP, GetSysCacheHashValue2(TYPENAMENSP, NameGetDatum(&type->typname), lfirst_oid(cell))},
+			TypeRelationId, type->oid);
+	if (schema_is_restricted(type->typnamespace))
+	{
+		add_general(list, KEY_ANY_ROW, AuthIdRelationId);
+		add_general(list, KEY_ANY_ROW, AuthMemRelationId);
+	}
+}
+
+static void
+add_labels(DepList *list, Oid typid)
 {
 	CatCList   *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(typid));
 
 	for (int i = 0; i < labels->n_members; i++)
-		needs = add_row(needs, ENUMOID, ((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->oid,
-						TypeRelationId, typid);
+		add(list, catalog_key_of_row(ENUMOID, ((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->oid),
+			TypeRelationId, typid);
 	ReleaseSysCacheList(labels);
-	return needs;
 }
 
-/* Do the type's values print as the names of other objects? */
+static void
+add_equality(DepList *list, Oid typid)
+{
+	Oid			opclass = GetDefaultOpClass(typid, BTREE_AM_OID);
+	Oid			family;
+	Oid			input_type;
+
+	if (!get_opclass_opfamily_and_input_type(opclass, &family, &input_type))
+		return;
+	add_opclass(list, opclass);
+	add(list, (CatalogKey) {CASTSOURCETARGET, GetSysCacheHashValue2(CASTSOURCETARGET, typid, input_type)},
+		TypeRelationId, typid);
+}
+
+/* A TypeVisitor. */
 static bool
-names_objects(Form_pg_type type)
+add_type(Form_pg_type type, AttrNumber field, void *arg)
 {
-	return type->typnamespace == PG_CATALOG_NAMESPACE &&
-		(type->oid == ACLITEMOID || strncmp(NameStr(type->typname), "reg", 3) == 0);
-}
+	DepList    *list = arg;
 
-static List *
-add_type(List *needs, Oid typid)
-{
-	HeapTuple	tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(typid));
-	Form_pg_type type;
+	if (list_member_oid(list->types, type->oid))
+		return false;
+	list->types = lappend_oid(list->types, type->oid);
 
-	check_stack_depth();
-	needs = add_row(needs, TYPEOID, typid, TypeRelationId, typid);
-	if (!HeapTupleIsValid(tuple))
-		return needs;
-
-	type = (Form_pg_type) GETSTRUCT(tuple);
-	needs = add_schema(needs, type->typnamespace);
-	needs = add_row(needs, PROCOID, type->typoutput, ProcedureRelationId, type->typoutput);
-	if (OidIsValid(type->typsend))
-		needs = add_row(needs, PROCOID, type->typsend, ProcedureRelationId, type->typsend);
-
-	if (names_objects(type))
-		return add(needs, KEY_ANY_OBJECT, 0, InvalidOid, InvalidOid);
-	if (type->typtype == TYPTYPE_ENUM)
-		return add_labels(needs, typid);
-	if (type->typtype == TYPTYPE_COMPOSITE)
-		return add_row_type(needs, type->typrelid);
-	if (type->typtype == TYPTYPE_DOMAIN)
-		return add_type(needs, type->typbasetype);
-	if (type->typtype == TYPTYPE_RANGE)
-		return add_type(needs, get_range_subtype(typid));
-	if (type->typtype == TYPTYPE_MULTIRANGE)
-		return add_type(needs, get_multirange_range(typid));
-	return OidIsValid(type->typelem) ? add_type(needs, type->typelem) : needs;
-}
-
-/* Plugins open a table's indexes to find its replica identity. */
-static List *
-add_indexes(List *needs, Oid relid)
-{
-	Relation	indexes = table_open(IndexRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple	tuple;
-
-	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(indexes, IndexIndrelidIndexId, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
+	if (object_is_built_in(type->oid))
 	{
-		Oid			index = ((Form_pg_index) GETSTRUCT(tuple))->indexrelid;
-
-		needs = add(needs, KEY_RELATION, index, RelationRelationId, index);
+		/* These print their values as the names of other objects. */
+		if (type->oid == ACLITEMOID || strncmp(NameStr(type->typname), "reg", 3) == 0)
+			add_general(list, KEY_ANY_OBJECT, 0);
+		return true;
 	}
-	systable_endscan(scan);
-	table_close(indexes, AccessShareLock);
-	return needs;
+
+	add_object(list, TypeRelationId, type->oid);
+	add_references(list, TypeRelationId, type->oid);
+	if (list->for_plugin)
+		add_type_visibility(list, type);
+	if (type->typtype == TYPTYPE_ENUM)
+		add_labels(list, type->oid);
+	else if (type->typtype == TYPTYPE_COMPOSITE)
+		add(list, (CatalogKey) {KEY_RELATION, type->typrelid}, RelationRelationId, type->typrelid);
+	else if (type->typtype == TYPTYPE_BASE && !OidIsValid(type->typelem))
+		add_equality(list, type->oid);
+	return true;
 }
 
-/* A list of Need, with repeats. */
-List *
-catalog_deps_of_relation(Oid relid)
+/*
+ * A relation's columns, indexes and publications, row by row.  Returns the
+ * number of its columns that are not dropped.
+ *
+ * For an ancestor this is all that is listed.  KEY_RELATION would also refuse
+ * each new sibling, which invalidates the parent but changes none of its rows.
+ * The ancestor's other rows, such as triggers, are optional parts of its
+ * relcache entry, or cannot change without a change to its descendants.
+ */
+static int
+add_relation_rows(DepList *list, Oid relid)
 {
-	List	   *needs = add(NIL, KEY_CATALOG_FILES, 0, InvalidOid, InvalidOid);
+	CatCList   *columns = SearchSysCacheList1(ATTNUM, ObjectIdGetDatum(relid));
+	int			live_columns = 0;
 	ListCell   *cell;
 
-	/* A change to a catalog is not output, but is found again by its place. */
-	if (IsCatalogRelationOid(relid))
-		return needs;
-
-	needs = add(needs, KEY_CATALOGS, 0, InvalidOid, InvalidOid);
-	needs = add_row_type(needs, relid);
-	needs = add_schema(needs, get_rel_namespace(relid));
-	needs = add_indexes(needs, relid);
-	needs = add(needs, KEY_PUBLICATIONS, 0, InvalidOid, InvalidOid);
-	needs = add(needs, KEY_USER_CATALOGS, 0, InvalidOid, InvalidOid);
-
-	/*
-	 * Of a parent, only its own row: a new sibling does no harm, and a change
-	 * to columns or publications reaches the partition itself.
-	 */
-	foreach(cell, get_partition_ancestors(relid))
+	add_object(list, RelationRelationId, relid);
+	for (int i = 0; i < columns->n_members; i++)
 	{
-		needs = add_row(needs, RELOID, lfirst_oid(cell), RelationRelationId, lfirst_oid(cell));
-		needs = add_schema(needs, get_rel_namespace(lfirst_oid(cell)));
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(&columns->members[i]->tuple);
+
+		if (column->attnum <= 0)
+			continue;
+		add(list, (CatalogKey) {ATTNUM, GetSysCacheHashValue2(ATTNUM, relid, column->attnum)},
+			RelationRelationId, relid);
+		type_parts_walk(column->atttypid, add_type, list);
+		live_columns += !column->attisdropped;
 	}
-	return needs;
+	ReleaseSysCacheList(columns);
+	add_references(list, RelationRelationId, relid);
+
+	foreach(cell, rows_of(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, relid))
+	{
+		Form_pg_index index = lfirst(cell);
+
+		add_object(list, RelationRelationId, index->indexrelid);
+		add(list, catalog_key_of_row(INDEXRELID, index->indexrelid), RelationRelationId, index->indexrelid);
+		for (int16 attnum = 1; attnum <= index->indnatts; attnum++)
+			add(list, (CatalogKey) {ATTNUM, GetSysCacheHashValue2(ATTNUM, index->indexrelid, attnum)},
+				RelationRelationId, index->indexrelid);
+		add_references(list, RelationRelationId, index->indexrelid);
+	}
+
+	if (list->for_plugin)
+		add(list, (CatalogKey) {KEY_MEMBERSHIP, relid}, RelationRelationId, relid);
+	return live_columns;
 }
 
-char *
-catalog_dep_describe(const CatalogDep *need)
+/*
+ * Every ancestor, by partitioning or inheritance.  Gaining or losing a parent
+ * changes the child's own columns, but for the two cases below.
+ */
+static void
+add_ancestors(DepList *list, Oid relid)
 {
-	ObjectAddress address = {need->catalog, need->object, 0};
+	List	   *relations = list_make1_oid(relid);
+	ListCell   *child;
+	ListCell   *cell;
+
+	foreach(child, relations)
+	{
+		foreach(cell, rows_of(InheritsRelationId, InheritsRelidSeqnoIndexId,
+							  Anum_pg_inherits_inhrelid, lfirst_oid(child)))
+		{
+			Form_pg_inherits link = lfirst(cell);
+
+			if (add_relation_rows(list, link->inhparent) == 0 || link->inhdetachpending)
+				add(list, (CatalogKey) {KEY_RELATION, link->inhparent}, RelationRelationId, link->inhparent);
+			relations = list_append_unique_oid(relations, link->inhparent);
+		}
+	}
+}
+
+/* What only an output plugin reads. */
+static void
+add_plugin_reads(DepList *list, Oid relid)
+{
+	ListCell   *cell;
+
+	add_general(list, KEY_ANY_ROW, PublicationRelationId);
+	add_general(list, KEY_USER_CATALOGS, 0);
+
+	foreach(cell, rows_of(AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid, relid))
+		add_references(list, AttrDefaultRelationId, ((Form_pg_attrdef) lfirst(cell))->oid);
+
+	/* Checking a role's right to a schema looks up the database's owner. */
+	foreach(cell, superuser() ? NIL : fetch_search_path(false))
+	{
+		if (schema_is_restricted(lfirst_oid(cell)))
+			add(list, catalog_key_of_row(DATABASEOID, MyDatabaseId), DatabaseRelationId, MyDatabaseId);
+	}
+}
+
+/*
+ * Returns a list of CatalogDep, with repeats, for the changes to a relation.
+ * Unless for_plugin is set, it covers only the reorder buffer and changes().
+ */
+List *
+catalog_deps_of_relation(Oid relid, bool for_plugin)
+{
+	DepList		list = {.for_plugin = for_plugin};
+
+	add_general(&list, KEY_CATALOG_FILES, 0);
+	add_general(&list, KEY_NO_RULE, 0);
+
+	/* A change to a catalog is not output, but the catalog is opened for it. */
+	if (IsCatalogRelationOid(relid))
+		return list.deps;
+
+	add(&list, (CatalogKey) {KEY_RELATION, relid}, RelationRelationId, relid);
+	(void) add_relation_rows(&list, relid);
+	add_ancestors(&list, relid);
+	if (for_plugin)
+		add_plugin_reads(&list, relid);
+	return list.deps;
+}
+
+/* The same for a transaction from a replication origin, which a plugin names. */
+List *
+catalog_deps_of_origin(RepOriginId origin)
+{
+	DepList		list = {0};
+
+	add(&list, catalog_key_of_row(REPLORIGIDENT, origin), ReplicationOriginRelationId, origin);
+	return list.deps;
+}
+
+/* Returns the OIDs of a table's partitions or children, also those being detached. */
+List *
+catalog_deps_children(Oid relid)
+{
+	List	   *children = NIL;
+	ListCell   *cell;
+
+	foreach(cell, rows_of(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, relid))
+		children = lappend_oid(children, ((Form_pg_inherits) lfirst(cell))->inhrelid);
+	return children;
+}
+
+/* Names what a dependency stands for, as the subject of a sentence. */
+char *
+catalog_dep_describe(const CatalogDep *dep)
+{
+	ObjectAddress address = {dep->catalog, dep->object, 0};
 	char	   *description;
 
-	switch (need->key.kind)
-	{
-		case KEY_PUBLICATIONS:
-			return pstrdup("a publication");
-		case KEY_CATALOGS:
-			return pstrdup("a system catalog");
-		case KEY_USER_CATALOGS:
-			return pstrdup("a user catalog table");
-		case KEY_ANY_OBJECT:
-			return pstrdup("an object that its values may name");
-		default:
-			description = getObjectDescription(&address, true);
-			return description ? description : psprintf("object %u", need->object);
-	}
+	if (dep->key.kind == KEY_ANY_ROW)
+		return pstrdup(dep->key.value == PublicationRelationId ? "a publication" : "a role");
+	if (dep->key.kind == KEY_USER_CATALOGS)
+		return pstrdup("a user catalog table");
+	if (dep->key.kind == KEY_ANY_OBJECT)
+		return pstrdup("an object that its values may name");
+	if (dep->catalog == ReplicationOriginRelationId)
+		return psprintf("replication origin %u", dep->object);
+
+	description = getObjectDescription(&address, true);
+	if (description == NULL)
+		description = psprintf("object %u", dep->object);
+	return dep->key.kind == KEY_MEMBERSHIP ? psprintf("a publication of %s", description) : description;
 }

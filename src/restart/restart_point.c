@@ -170,7 +170,8 @@ restart_point_find(const RestartRequest *target)
 	else if (reserved)
 	{
 		point.catalog_xmin = prepare_unprotected(target, &point.plan);
-		point.refusal = verify_wal(&point.plan, target->position, target->end).cause;
+		point.refusal = verify_wal(&point.plan, target->position, target->end,
+								   target->scope, &point.limits).cause;
 	}
 	else if (point.refusal == NULL)
 		point.refusal = why_no_plan(target->position);
@@ -238,13 +239,8 @@ first_protected(XLogRecPtr from, XLogRecPtr oldest_wal)
 	return first;
 }
 
-/*
- * The first position at or after "from" that would be accepted at this moment,
- * for a range up to "end" or else for a slot.  InvalidXLogRecPtr if there is
- * none.  Reserves nothing.
- */
-XLogRecPtr
-restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
+static XLogRecPtr
+first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 {
 	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? slot_reserve_oldest_lsn() : wal_oldest();
 	XLogRecPtr	known = first_protected(from, oldest_wal);
@@ -266,7 +262,7 @@ restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
 			return position;
 		if (plan.snapshot == SNAPSHOT_BORROWED)
 			obstacle.passed_at = restart_plan_first_position(plan.restart_lsn, InvalidTransactionId);
-		else if ((obstacle = verify_wal(&plan, position, end)).cause == NULL)
+		else if ((obstacle = verify_wal(&plan, position, end, scope, NULL)).cause == NULL)
 			return position;
 		if (obstacle.passed_at <= position)
 			break;
@@ -276,18 +272,25 @@ restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
 }
 
 /*
- * Returns the hint for someone who was refused the position "from", or asked
- * for one that is too old to be named.  "end" is as above.
+ * The first position at or after "from" that would be accepted at this moment,
+ * for a range up to "end" or else for a slot.  InvalidXLogRecPtr if there is
+ * none.  Reserves nothing.
  */
-char *
-restart_point_hint(XLogRecPtr from, XLogRecPtr end)
+XLogRecPtr
+restart_point_first_position(XLogRecPtr from, XLogRecPtr end)
 {
-	XLogRecPtr	first = restart_point_first_position(from, end);
+	return first_position(from, end, NULL);
+}
+
+static char *
+make_hint(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
+{
+	XLogRecPtr	first = first_position(from, end, scope);
 	bool		is_past_end = !XLogRecPtrIsInvalid(end) && first > end;
 
 	/* The caller will have to choose another end too, perhaps none. */
 	if (is_past_end)
-		first = restart_point_first_position(first, wal_now());
+		first = first_position(first, wal_now(), scope);
 
 	if (XLogRecPtrIsInvalid(first))
 		return pstrdup("No position works yet; slotctl.history tells what history is waiting for.");
@@ -299,11 +302,21 @@ restart_point_hint(XLogRecPtr from, XLogRecPtr end)
 	return psprintf("The oldest position that works is %X/%X.", LSN_FORMAT_ARGS(first));
 }
 
+/*
+ * Returns the hint for someone who was refused the position "from", or asked
+ * for one that is too old to be named.  "end" is as above.
+ */
+char *
+restart_point_hint(XLogRecPtr from, XLogRecPtr end)
+{
+	return make_hint(from, end, NULL);
+}
+
 /* Raises the error for a refusal.  The caller has given up its reservations. */
 void
 restart_point_refuse(const RestartRequest *target, const char *refusal)
 {
-	char	   *hint = restart_point_hint(target->position, target->end);
+	char	   *hint = make_hint(target->position, target->end, target->scope);
 	XLogRecPtr	oldest = window_read().oldest.lsn;
 
 	if (target->position < oldest)

@@ -7,12 +7,14 @@
 
 #include "replication/slot.h"
 
+#include "restart/proof_scope.h"
 #include "restart/restart_plan.h"
 
 typedef struct RestartRequest
 {
 	XLogRecPtr	position;
 	XLogRecPtr	end;			/* of a range; InvalidXLogRecPtr for a slot */
+	const ProofScope *scope;	/* NULL unless the range is one of changes() */
 	bool		cheap_only;		/* do not try verify_wal() */
 	bool		trust_horizon;	/* outside recovery too: see
 								 * verify_on_standby() */
@@ -24,6 +26,7 @@ typedef struct RestartPoint
 	const char *refusal;		/* a sentence, or NULL if the rest is valid */
 	RestartPlan plan;
 	TransactionId catalog_xmin; /* for a slot that restarts there */
+	ProofLimits limits;			/* which the decoder must keep to */
 } RestartPoint;
 
 extern RestartPoint restart_point_find(const RestartRequest *target);

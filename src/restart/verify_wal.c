@@ -2,162 +2,97 @@
  * verify_wal.c
  *	  Showing from the WAL alone that decoding needs no catalog row that may be gone.
  *
- * When no slot has held the catalogs, any row that was replaced may have been
- * removed, and any that was added may have been frozen and so be visible too
- * early.  Whether that happened cannot be found out: an index scan kills
+ * When no slot has held the catalogs, a row that was replaced may have been
+ * removed, and a row that was added may have been frozen, which makes it visible
+ * too early.  Whether that has happened cannot be found out: an index scan kills
  * entries without writing WAL, and a trial decode can succeed and be wrong.
- * What can be found out is whether it matters.  A change to a table is safe
- * if none of the catalog entries that it needs has changed since, for then
- * today's are the ones of its time.
  *
- * One pass collects the catalog changes and the files that rows were written
- * to.  Only if some file is suspect, a second pass finds the transactions
- * that are.  Transactions still running at the end are no concern as authors
- * of DDL: the caller's pin holds whatever they replace.
+ * What can be found out is whether it would matter.  A write decodes exactly if
+ * no catalog row that is read for it has changed since the write, because then
+ * today's rows are those of its time.  catalog_inval.c tells what has changed
+ * and when, and catalog_deps.c what is read for a relation.  The default is to
+ * refuse: a change for which catalog_rules.c has no rule concerns every
+ * transaction, also one that wrote to no user's table.
  *
- * A transaction that writes after its own DDL finds the catalog rows by their
- * place, so a later rewrite of a catalog must leave mappings for it.  On a
- * primary the slot sees to that.  A slot on a standby cannot, and is refused.
+ * The first pass over the WAL collects the catalog changes and what was written
+ * to.  Only if something that was written to has changed, a second pass finds the
+ * transactions concerned.  DDL that is still running at the end is no concern,
+ * since the caller has reserved the catalog rows that it replaces.
+ *
+ * A transaction that writes after its own DDL finds its catalog rows by their
+ * place in the file, so a later rewrite of a catalog must leave mappings for it.
+ * On a primary the slot sees to that.  A slot on a standby cannot, and is refused.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
+#include "access/htup_details.h"
 #include "access/xact.h"
-#include "access/xlog_internal.h"
-#include "catalog/pg_control.h"
 #include "storage/procarray.h"
-#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
-#include "base/compat.h"
 #include "base/hash_table.h"
-#include "restart/catalog_inval.h"
+#include "restart/catalog_deps.h"
+#include "restart/catalog_rules.h"
+#include "restart/level_check.h"
 #include "restart/verify_wal.h"
+#include "restart/write_target.h"
 #include "wal/wal_reader.h"
 
-/* A relation's file.  A TRUNCATE record names the relation: no tablespace then. */
-typedef struct FileKey
+/* A transaction's first write to a target. */
+typedef struct Write
 {
-	Oid			tablespace;
-	Oid			number;
-} FileKey;
-
-typedef struct WrittenFile
-{
-	FileKey		key;
-	XLogRecPtr	first_lsn;
-	Oid			relid;			/* invalid if no relation has the file today */
-	List	   *needs;			/* in the end, only those that have changed */
-	bool		suspect;
-} WrittenFile;
-
-/* A transaction's first write to a suspect file. */
-typedef struct SuspectWrite
-{
-	const WrittenFile *file;
+	const WriteTarget *target;
 	XLogRecPtr	lsn;
-} SuspectWrite;
+} Write;
 
-typedef struct SuspectWriter
+typedef struct Writer
 {
-	TransactionId xid;			/* may be a subtransaction */
+	TransactionId xid;			/* hash key; may be a subtransaction */
 	List	   *writes;
-} SuspectWriter;
+} Writer;
 
 typedef struct Proof
 {
-	CatalogInvalLog *ddl;
-	HTAB	   *files;
-	HTAB	   *writers;
+	XLogRecPtr	position;		/* commits in [position, to) are judged */
+	XLogRecPtr	to;
+	const ProofScope *scope;
 	bool		lacks_mappings; /* is it for a slot on a standby? */
 
-	/* About the WAL since the last change of server parameters: */
-	bool		level_is_logical;
-	bool		level_matters;
-	XLogRecPtr	started_at;		/* the latest shutdown checkpoint */
-	XLogRecPtr	logical_since;	/* set if there was WAL of a lower level */
+	LevelCheck	level;
+	CatalogInvalLog *log;
+	HTAB	   *targets;		/* of WriteTarget */
+	HTAB	   *writers;		/* those that have not ended */
+	ProvenSet  *proven;			/* NULL if all tables are to be proven */
+
+	/* Transactions whose changes may be numbered wrongly, if any can be. */
+	HTAB	   *ddl_xids;
+	XLogRecPtr	misnumbered_at;
 
 	/* The last write that cannot be decoded, and its transaction's end. */
-	SuspectWrite spoiled;
-	const CatalogDep *spoiled_by;
-	bool		spoiled_by_own_ddl;
-	XLogRecPtr	spoiled_until;
+	Write		refused;
+	const CatalogDep *refused_for;	/* NULL if its target is gone */
+	bool		refused_for_own_ddl;
+	XLogRecPtr	refused_until;
 } Proof;
 
-typedef void (*FileVisitor) (Proof *proof, FileKey key, XLogReaderState *record);
-
-/* Calls the visitor for each file of this database whose rows the record changes. */
+/* A TargetVisitor for the first pass. */
 static void
-visit_files(Proof *proof, XLogReaderState *record, FileVisitor visit)
-{
-	if (wal_changes_rows(record))
-	{
-		RelFileLocator file;
-
-		(void) XLogRecGetBlockTag(record, 0, &file, NULL, NULL);
-		if (locator_database(file) == MyDatabaseId)
-			visit(proof, (FileKey) {locator_tablespace(file), locator_number(file)}, record);
-	}
-	else if (wal_is_truncate(record))
-	{
-		const xl_heap_truncate *truncate = (xl_heap_truncate *) XLogRecGetData(record);
-
-		for (uint32 i = 0; i < truncate->nrelids && truncate->dbId == MyDatabaseId; i++)
-			visit(proof, (FileKey) {InvalidOid, truncate->relids[i]}, record);
-	}
-}
-
-static void
-collect_file(Proof *proof, FileKey key, XLogReaderState *record)
+collect_target(TargetKey key, XLogReaderState *record, void *arg)
 {
 	bool		found;
-	WrittenFile *file = hash_search(proof->files, &key, HASH_ENTER, &found);
+	WriteTarget *target = hash_search(((Proof *) arg)->targets, &key, HASH_ENTER, &found);
 
 	if (!found)
-		*file = (WrittenFile) {.key = key, .first_lsn = record->ReadRecPtr};
+		*target = (WriteTarget) {.key = key, .first_lsn = record->ReadRecPtr};
+	write_target_see_record(target, record);
 }
 
-/*
- * A record of changed parameters gives the wal_level after it.  The level
- * before the first one shows only in what else was written.
- */
+/* The first pass, or a part of it. */
 static void
-check_wal_level(Proof *proof, XLogReaderState *record)
-{
-	if (wal_is_xlog(record, XLOG_PARAMETER_CHANGE))
-	{
-		if (proof->level_matters && !proof->level_is_logical)
-			proof->logical_since = proof->started_at ? proof->started_at : record->EndRecPtr;
-		proof->level_is_logical =
-			((xl_parameter_change *) XLogRecGetData(record))->wal_level >= WAL_LEVEL_LOGICAL;
-		proof->level_matters = true;
-		proof->started_at = InvalidXLogRecPtr;
-	}
-	else if (proof->level_is_logical)
-		return;
-	else if (wal_is_xlog(record, XLOG_CHECKPOINT_SHUTDOWN))
-		proof->started_at = record->ReadRecPtr;
-	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
-		proof->level_is_logical = true;
-	else if (wal_is_xact(record, XLOG_XACT_PREPARE))
-		proof->level_matters = true;
-	else if (wal_is_commit(record))
-	{
-		xl_xact_parsed_commit commit;
-
-		ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
-		proof->level_is_logical = (commit.xinfo & XACT_XINFO_HAS_DBINFO) && commit.nmsgs == 0;
-		proof->level_matters = true;
-	}
-}
-
-/* The first pass, over [from, to).  Rows written before files_until count. */
-static void
-collect(Proof *proof, XLogRecPtr from, XLogRecPtr to, XLogRecPtr files_until)
+collect(Proof *proof, XLogRecPtr from, XLogRecPtr to)
 {
 	XLogReaderState *reader = wal_open(from, to);
 
@@ -165,116 +100,139 @@ collect(Proof *proof, XLogRecPtr from, XLogRecPtr to, XLogRecPtr files_until)
 	wal_report_progress(reader, "looking for catalog changes");
 	while (wal_next(reader))
 	{
-		check_wal_level(proof, reader);
-		catalog_inval_add(proof->ddl, reader);
-		if (reader->ReadRecPtr < files_until)
-			visit_files(proof, reader, collect_file);
+		level_check_add(&proof->level, reader);
+		catalog_inval_add(proof->log, reader);
+		if (reader->ReadRecPtr < proof->to)
+			write_targets_visit(reader, collect_target, proof);
 	}
 	wal_close(reader);
 }
 
 static void
-look_up_files(Proof *proof)
+look_up_targets(Proof *proof)
 {
+	bool		for_plugin = proof->scope == NULL;
 	HASH_SEQ_STATUS scan;
-	WrittenFile *file;
+	WriteTarget *target;
 
-	AcceptInvalidationMessages();
-	hash_seq_init(&scan, proof->files);
-	while ((file = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&scan, proof->targets);
+	while ((target = hash_seq_search(&scan)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (OidIsValid(file->key.tablespace))
-			file->relid = RelidByRelfilenumber(file->key.tablespace, file->key.number);
-		else if (get_rel_relkind(file->key.number) != '\0')
-			file->relid = file->key.number;
-		if (OidIsValid(file->relid))
-			file->needs = catalog_deps_of_relation(file->relid);
+		write_target_look_up(target);
+		if (OidIsValid(target->relid))
+			target->deps = catalog_deps_of_relation(target->relid, for_plugin);
+		else if (target->key.kind == TARGET_ORIGIN && for_plugin)
+			target->deps = catalog_deps_of_origin(target->key.number);
+	}
+}
+
+/* Leaves out the files that are not those of the proven set, nor of catalogs. */
+static void
+leave_out_other_files(Proof *proof)
+{
+	bool		owns_gone_files = proven_set_has_old_files(proof->proven, proof->log, proof->position);
+	HASH_SEQ_STATUS scan;
+	WriteTarget *target;
+
+	hash_seq_init(&scan, proof->targets);
+	while ((target = hash_seq_search(&scan)) != NULL)
+	{
+		target->is_left_out = target->key.kind == TARGET_FILE &&
+			(target->is_gone ? !owns_gone_files :
+			 !IsCatalogRelationOid(target->relid) && !proven_set_has_table(proof->proven, target->relid));
+		if (target->is_left_out)
+			proven_set_leave_out(proof->proven, target->key.tablespace, target->key.number,
+								 target->relkind == RELKIND_TOASTVALUE ? FILE_UNPROVEN_OTHER : FILE_UNPROVEN_TABLE);
 	}
 }
 
 static bool
+is_suspect(const WriteTarget *target)
+{
+	return !target->is_left_out && (target->is_gone || target->deps != NIL);
+}
+
+/*
+ * Keeps only the dependencies that have changed since their target's first write.
+ * Returns true if the second pass has anything to look for.
+ */
+static bool
 find_suspects(Proof *proof)
 {
+	bool		any = proof->ddl_xids != NULL && hash_get_num_entries(proof->ddl_xids) > 0;
 	HASH_SEQ_STATUS scan;
-	WrittenFile *file;
-	bool		any = false;
+	WriteTarget *target;
 
-	hash_seq_init(&scan, proof->files);
-	while ((file = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&scan, proof->targets);
+	while ((target = hash_seq_search(&scan)) != NULL)
 	{
+		List	   *changed = NIL;
 		ListCell   *cell;
 
-		foreach(cell, file->needs)
+		foreach(cell, target->deps)
 		{
-			const CatalogChange *change = catalog_inval_find(proof->ddl, ((CatalogDep *) lfirst(cell))->key);
-
-			if (change == NULL || change->commit_lsn < file->first_lsn)
-				file->needs = foreach_delete_current(file->needs, cell);
+			if (catalog_inval_since(proof->log, ((CatalogDep *) lfirst(cell))->key, target->first_lsn))
+				changed = lappend(changed, lfirst(cell));
 		}
-		file->suspect = !OidIsValid(file->relid) || file->needs != NIL;
-		any |= file->suspect;
+		target->deps = changed;
+		any |= is_suspect(target) || (proof->ddl_xids != NULL && target->is_left_out && target->relkind == 0);
 	}
 	return any;
 }
 
+/* A TargetVisitor for the second pass. */
 static void
-note_suspect_write(Proof *proof, FileKey key, XLogReaderState *record)
+remember_write(TargetKey key, XLogReaderState *record, void *arg)
 {
-	const WrittenFile *file = hash_search(proof->files, &key, HASH_FIND, NULL);
+	Proof	   *proof = arg;
+	const WriteTarget *target = hash_search(proof->targets, &key, HASH_FIND, NULL);
 	TransactionId xid = XLogRecGetXid(record);
-	SuspectWriter *writer;
-	SuspectWrite *write;
+	Writer	   *writer;
+	Write	   *write;
 	ListCell   *cell;
 	bool		found;
 
-	if (file == NULL || !file->suspect)
+	if (target == NULL || (!is_suspect(target) && proof->ddl_xids == NULL) ||
+		(key.kind == TARGET_TRUNCATED && !proven_set_has_truncate(proof->proven, record)))
 		return;
+
 	writer = hash_search(proof->writers, &xid, HASH_ENTER, &found);
 	if (!found)
 		writer->writes = NIL;
 	foreach(cell, writer->writes)
 	{
-		if (((SuspectWrite *) lfirst(cell))->file == file)
+		if (((Write *) lfirst(cell))->target == target)
 			return;
 	}
-	write = palloc(sizeof(SuspectWrite));
-	*write = (SuspectWrite) {file, record->ReadRecPtr};
+	write = palloc(sizeof(Write));
+	*write = (Write) {target, record->ReadRecPtr};
 	writer->writes = lappend(writer->writes, write);
 }
 
-/* The first need of the write that changed after it, as its transaction sees it. */
+/*
+ * Returns the first dependency that keeps a write from being decoded, or NULL.
+ * A transaction sees its own change at once, and another's from its commit.
+ */
 static const CatalogDep *
-changed_need(Proof *proof, const SuspectWrite *write, TransactionId top)
+find_changed_dep(Proof *proof, const Write *write, TransactionId top, bool *by_own_ddl)
 {
+	const CatalogDep *own = NULL;
 	ListCell   *cell;
 
-	foreach(cell, write->file->needs)
+	*by_own_ddl = false;
+	foreach(cell, write->target->deps)
 	{
-		const CatalogDep *need = lfirst(cell);
-		const CatalogChange *change = catalog_inval_find(proof->ddl, need->key);
+		const CatalogDep *dep = lfirst(cell);
+		const CatalogChange *change = catalog_inval_find(proof->log, dep->key);
 
-		if (write->lsn < (change->xid == top ? Max(change->lsn, change->earlier_commit_lsn) :
-						  change->commit_lsn))
-			return need;
+		if (write->lsn < (change->xid == top ? Max(change->lsn, change->earlier_commit_lsn) : change->commit_lsn))
+			return dep;
+		if (change->xid == top && proof->lacks_mappings)
+			own = dep;
 	}
-	return NULL;
-}
-
-/* The first need of the write that its own transaction has changed. */
-static const CatalogDep *
-own_need(Proof *proof, const SuspectWrite *write, TransactionId top)
-{
-	ListCell   *cell;
-
-	foreach(cell, write->file->needs)
-	{
-		const CatalogDep *need = lfirst(cell);
-
-		if (catalog_inval_find(proof->ddl, need->key)->xid == top)
-			return need;
-	}
-	return NULL;
+	*by_own_ddl = own != NULL;
+	return own;
 }
 
 /*
@@ -288,60 +246,95 @@ judge_writes(Proof *proof, List *writes, TransactionId top, XLogRecPtr until)
 
 	foreach(cell, writes)
 	{
-		const SuspectWrite *write = lfirst(cell);
-		const CatalogDep *need = changed_need(proof, write, top);
-		const CatalogDep *own = need == NULL && proof->lacks_mappings ? own_need(proof, write, top) : NULL;
+		const Write *write = lfirst(cell);
+		bool		by_own_ddl;
+		const CatalogDep *dep = find_changed_dep(proof, write, top, &by_own_ddl);
 
-		if (need != NULL || own != NULL || (TransactionIdIsValid(top) && !OidIsValid(write->file->relid)))
+		if (is_suspect(write->target) && (dep != NULL || (write->target->is_gone && TransactionIdIsValid(top))))
 		{
-			proof->spoiled = *write;
-			proof->spoiled_by = own != NULL ? own : need;
-			proof->spoiled_by_own_ddl = own != NULL;
-			proof->spoiled_until = until;
+			proof->refused = *write;
+			proof->refused_for = dep;
+			proof->refused_for_own_ddl = by_own_ddl;
+			proof->refused_until = until;
 			return;
 		}
 	}
 }
 
+/*
+ * A transaction's changes are numbered together with its DDL, and with its
+ * changes to other tables.  Those are miscounted if DDL cannot be told, or if
+ * a file that is gone may have been a TOAST table.
+ */
 static void
-end_writer(Proof *proof, TransactionId xid, TransactionId top, XLogReaderState *record,
-		   XLogRecPtr position)
+judge_numbers(Proof *proof, List *writes, TransactionId top, XLogRecPtr commit_lsn)
 {
-	SuspectWriter *writer = hash_search(proof->writers, &xid, HASH_FIND, NULL);
+	bool		may_miscount = hash_search(proof->ddl_xids, &top, HASH_FIND, NULL) != NULL;
+	bool		has_output = false;
+	ListCell   *cell;
 
-	if (writer == NULL)
-		return;
-	if (wal_is_commit(record) && record->ReadRecPtr >= position)
-		judge_writes(proof, writer->writes, top, record->EndRecPtr);
-	list_free_deep(writer->writes);
-	(void) hash_search(proof->writers, &xid, HASH_REMOVE, NULL);
+	foreach(cell, writes)
+	{
+		const WriteTarget *target = ((Write *) lfirst(cell))->target;
+
+		may_miscount |= target->is_left_out && target->relkind == 0;
+		has_output |= !target->is_left_out && target->relid >= FirstNormalObjectId;
+	}
+	if (may_miscount && has_output)
+		proof->misnumbered_at = commit_lsn;
 }
 
-/* The second pass: which transactions in [position, to) cannot be decoded? */
-static void
-judge(Proof *proof, XLogRecPtr from, XLogRecPtr position, XLogRecPtr to, bool open_ended)
+/* Forgets a transaction or subtransaction, and appends its writes to the list. */
+static List *
+take_writes(Proof *proof, TransactionId xid, List *writes)
 {
-	XLogReaderState *reader = wal_open(from, to);
+	Writer	   *writer = hash_search(proof->writers, &xid, HASH_REMOVE, NULL);
+
+	if (writer == NULL)
+		return writes;
+	writes = list_concat(writes, writer->writes);
+	list_free(writer->writes);
+	return writes;
+}
+
+static void
+end_transaction(Proof *proof, TransactionId top, XLogReaderState *record)
+{
+	List	   *writes = take_writes(proof, top, NIL);
+	TransactionId *subxids;
+	int			count = wal_ended_subxids(record, &subxids);
+
+	for (int i = 0; i < count; i++)
+		writes = take_writes(proof, subxids[i], writes);
+
+	if (wal_is_commit(record) && record->ReadRecPtr >= proof->position)
+	{
+		judge_writes(proof, writes, top, record->EndRecPtr);
+		if (proof->ddl_xids != NULL)
+			judge_numbers(proof, writes, top, record->ReadRecPtr);
+	}
+	list_free_deep(writes);
+}
+
+/* The second pass.  For a slot, it also judges the transactions that still run. */
+static void
+judge(Proof *proof, XLogRecPtr from, bool for_slot)
+{
+	XLogReaderState *reader = wal_open(from, proof->to);
 	HASH_SEQ_STATUS scan;
-	SuspectWriter *writer;
+	Writer	   *writer;
 
 	wal_skim(reader, SKIM_INDEXES);
 	wal_report_progress(reader, "checking changes against the catalogs");
 	while (wal_next(reader))
 	{
-		TransactionId top = wal_ended_xid(reader);
-		TransactionId *subxids;
-
-		visit_files(proof, reader, note_suspect_write);
-		if (!TransactionIdIsValid(top))
-			continue;
-		for (int i = wal_ended_subxids(reader, &subxids) - 1; i >= 0; i--)
-			end_writer(proof, subxids[i], top, reader, position);
-		end_writer(proof, top, top, reader, position);
+		write_targets_visit(reader, remember_write, proof);
+		if (TransactionIdIsValid(wal_ended_xid(reader)))
+			end_transaction(proof, wal_ended_xid(reader), reader);
 	}
 	wal_close(reader);
 
-	if (!open_ended)
+	if (!for_slot)
 		return;
 	hash_seq_init(&scan, proof->writers);
 	while ((writer = hash_seq_search(&scan)) != NULL)
@@ -352,88 +345,176 @@ judge(Proof *proof, XLogRecPtr from, XLogRecPtr position, XLogRecPtr to, bool op
 	}
 }
 
-/* A dead row of pg_class may still tell whose file it was. */
-static char *
-former_owner(FileKey key)
+/*
+ * Is this a relation whose DDL changes() reports, or was it before its drop?  Of
+ * the relations that are gone, only such tables and their like had logged files.
+ */
+static bool
+is_reported_table(Proof *proof, Oid relid)
 {
-	Relation	classes = table_open(RelationRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, SnapshotAny, 0, NULL);
-	char	   *name = get_rel_name(key.number);
-	HeapTuple	tuple;
+	HeapTuple	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Form_pg_class class;
+	bool		result;
 
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+	if (!HeapTupleIsValid(tuple))
+		return catalog_inval_find(proof->log, (CatalogKey) {KEY_RELATION, relid})->dropped_files;
 
-		if (!OidIsValid(class->relrewrite) &&
-			(OidIsValid(key.tablespace) ? class->relfilenode : class->oid) == key.number)
-			name = pstrdup(NameStr(class->relname));
-	}
-	systable_endscan(scan);
-	table_close(classes, AccessShareLock);
-	return name ? psprintf("table %s", quote_identifier(name)) :
-		psprintf("the table in file %u", key.number);
-}
-
-static char *
-describe_spoiled(const Proof *proof)
-{
-	const WrittenFile *file = proof->spoiled.file;
-	CatalogDep	table = {.key.kind = KEY_RELATION, .catalog = RelationRelationId, .object = file->relid};
-
-	if (proof->spoiled_by_own_ddl)
-		return psprintf("The transaction that wrote to %s at %X/%X also ran DDL, and a slot on a standby cannot keep its catalog rows readable. It can on a primary.",
-						catalog_dep_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn));
-	if (proof->spoiled_by != NULL && proof->spoiled_by->key.kind == KEY_CATALOG_FILES)
-		return psprintf("System catalog %s was rewritten after the change at %X/%X, and no slot held its rows or mappings.",
-						get_rel_name(catalog_inval_find(proof->ddl, proof->spoiled_by->key)->rewritten),
-						LSN_FORMAT_ARGS(proof->spoiled.lsn));
-	if (proof->spoiled_by == NULL)
-		return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X and has since been dropped, truncated or rewritten.",
-						former_owner(file->key), LSN_FORMAT_ARGS(proof->spoiled.lsn));
-	return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X, and %s has been changed since.",
-					catalog_dep_describe(&table), LSN_FORMAT_ARGS(proof->spoiled.lsn),
-					catalog_dep_describe(proof->spoiled_by));
+	class = (Form_pg_class) GETSTRUCT(tuple);
+	result = (class->relkind == RELKIND_RELATION || class->relkind == RELKIND_PARTITIONED_TABLE) &&
+		class->relpersistence != RELPERSISTENCE_TEMP;
+	ReleaseSysCache(tuple);
+	return result;
 }
 
 /*
- * Looks for an obstacle to decoding the transactions in [position, end) by the
- * plan, which must not be borrowed.  For a slot, "end" is InvalidXLogRecPtr.
+ * changes() tells DDL by comparing a table's catalog rows before and after it,
+ * so no proof from the WAL can cover that.  Returns the commit of the first DDL
+ * that the range would report, if any, and fills in ddl_xids.
+ */
+static XLogRecPtr
+find_unproven_ddl(Proof *proof)
+{
+	XLogRecPtr	first = InvalidXLogRecPtr;
+	ListCell   *cell;
+
+	if (proof->scope->wants_numbers)
+		proof->ddl_xids = hash_table_create("transactions with DDL", sizeof(TransactionId),
+											sizeof(TransactionId), CurrentMemoryContext);
+	foreach(cell, catalog_inval_ddl(proof->log))
+	{
+		const RelationDdl *ddl = lfirst(cell);
+
+		if (!is_reported_table(proof, ddl->relid))
+			continue;
+		if (proof->ddl_xids != NULL)
+			(void) hash_search(proof->ddl_xids, &ddl->xid, HASH_ENTER, NULL);
+		if (XLogRecPtrIsInvalid(first) && proof->scope->wants_ddl && proven_set_has_table(proof->proven, ddl->relid))
+			first = ddl->commit_lsn;
+	}
+	return first;
+}
+
+/* The sentence for a change under KEY_CATALOG_FILES or KEY_NO_RULE. */
+static char *
+describe_general(const CatalogChange *change)
+{
+	const char *name = get_rel_name(change->catalog);
+
+	if (change->key.kind == KEY_CATALOG_FILES)
+		return psprintf("System catalog %s was rewritten at %X/%X, and no slot held its rows or mappings.",
+						name, LSN_FORMAT_ARGS(change->commit_lsn));
+	return psprintf("No slot held the catalog rows for %s, which was changed at %X/%X and which the decoding of any transaction may read.",
+					name != NULL ? psprintf("system catalog %s", name) : "a built-in object",
+					LSN_FORMAT_ARGS(change->commit_lsn));
+}
+
+static char *
+describe_refused(const Proof *proof)
+{
+	const WriteTarget *target = proof->refused.target;
+	const CatalogDep *dep = proof->refused_for;
+	XLogRecPtr	lsn = proof->refused.lsn;
+
+	if (dep == NULL)
+		return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X and has since been dropped, truncated or rewritten.",
+						write_target_describe(target), LSN_FORMAT_ARGS(lsn));
+	if (target->key.kind == TARGET_ORIGIN)
+		return psprintf("No slot held the catalog row for %s, which was used at %X/%X and has been changed since.",
+						catalog_dep_describe(dep), LSN_FORMAT_ARGS(lsn));
+	if (proof->refused_for_own_ddl)
+		return psprintf("The transaction that wrote to %s at %X/%X also ran DDL, and a slot on a standby cannot keep its catalog rows readable. It can on a primary.",
+						write_target_describe(target), LSN_FORMAT_ARGS(lsn));
+	if (dep->key.kind == KEY_CATALOG_FILES || dep->key.kind == KEY_NO_RULE)
+		return describe_general(catalog_inval_find(proof->log, dep->key));
+	return psprintf("No slot held the catalog rows for %s, which was written to at %X/%X, and %s has been changed since.",
+					write_target_describe(target), LSN_FORMAT_ARGS(lsn), catalog_dep_describe(dep));
+}
+
+/* The latest change from the position on that concerns every transaction, or NULL. */
+static const CatalogChange *
+find_general_change(const Proof *proof)
+{
+	const CatalogChange *rewrite = catalog_inval_find(proof->log, (CatalogKey) {KEY_CATALOG_FILES});
+	const CatalogChange *latest = catalog_inval_find(proof->log, (CatalogKey) {KEY_NO_RULE});
+
+	if (latest == NULL || (rewrite != NULL && rewrite->commit_lsn >= latest->commit_lsn))
+		latest = rewrite;
+	return latest != NULL && latest->commit_lsn >= proof->position ? latest : NULL;
+}
+
+/* Of the obstacles that were found, the one that a later position passes last. */
+static Obstacle
+describe_obstacle(const Proof *proof)
+{
+	const CatalogChange *general = find_general_change(proof);
+	XLogRecPtr	logical_since = proof->level.logical_since;
+	Obstacle	obstacle = {0};
+
+	if (!XLogRecPtrIsInvalid(logical_since))
+	{
+		obstacle.cause = psprintf("The WAL before %X/%X was written with wal_level below logical.",
+								  LSN_FORMAT_ARGS(logical_since));
+		obstacle.passed_at = restart_plan_first_position(logical_since, InvalidTransactionId);
+	}
+	else if (general != NULL && (proof->refused.target == NULL || proof->refused_until <= general->end_lsn))
+		obstacle = (Obstacle) {describe_general(general), general->end_lsn};
+	else if (proof->refused.target != NULL)
+		obstacle = (Obstacle) {describe_refused(proof), proof->refused_until};
+	return obstacle;
+}
+
+/*
+ * Looks for an obstacle to decoding the transactions that commit in [position,
+ * end) by the plan, which must not be SNAPSHOT_BORROWED.  For a slot, "end" is
+ * InvalidXLogRecPtr.  For the answer to stay true, the caller must have reserved
+ * the plan's WAL and the catalog rows of the oldest running transaction.
+ *
+ * With a scope, the proof covers only what that needs.  The decoder must then
+ * keep to *limits, which is filled in unless it is NULL, and lasts as long as the
+ * process.
  */
 Obstacle
-verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end)
+verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
+		   const ProofScope *scope, ProofLimits *limits)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl proof",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
+	bool		for_slot = XLogRecPtrIsInvalid(end);
 	XLogRecPtr	now = wal_now();
-	XLogRecPtr	to = XLogRecPtrIsInvalid(end) ? now : Min(end, now);
-	Obstacle	obstacle = {0};
-	Proof		proof = {.lacks_mappings = XLogRecPtrIsInvalid(end) && RecoveryInProgress()};
+	XLogRecPtr	unproven_ddl = InvalidXLogRecPtr;
+	Obstacle	obstacle;
+	Proof		proof = {
+		.position = position,
+		.to = for_slot ? now : Min(end, now),
+		.scope = scope,
+		.lacks_mappings = for_slot && RecoveryInProgress()
+	};
 
-	proof.ddl = catalog_inval_create();
-	proof.files = hash_table_create("written files", sizeof(FileKey), sizeof(WrittenFile), context);
-	proof.writers = hash_table_create("suspect writers", sizeof(TransactionId), sizeof(SuspectWriter), context);
+	proof.log = catalog_inval_create(position, scope != NULL ? proof.to : position);
+	proof.targets = hash_table_create("write targets", sizeof(TargetKey), sizeof(WriteTarget), context);
+	proof.writers = hash_table_create("writers", sizeof(TransactionId), sizeof(Writer), context);
 
-	/* The log must cover all DDL that the look-up can have seen. */
-	collect(&proof, plan->read_lsn, now, to);
-	look_up_files(&proof);
-	collect(&proof, now, wal_now(), to);
-	if (XLogRecPtrIsInvalid(proof.logical_since) && find_suspects(&proof))
-		judge(&proof, plan->restart_lsn, position, to, XLogRecPtrIsInvalid(end));
+	/* The log must cover all DDL that the look-ups can have seen. */
+	collect(&proof, plan->read_lsn, now);
+	AcceptInvalidationMessages();
+	look_up_targets(&proof);
+	proof.proven = proven_set_create(scope, limits != NULL ? TopMemoryContext : context);
+	collect(&proof, now, wal_now());
+
+	if (proof.proven != NULL && !proven_set_is_complete(proof.proven, proof.log, position))
+		proof.proven = NULL;
+	if (proof.proven != NULL)
+		leave_out_other_files(&proof);
+	if (scope != NULL)
+		unproven_ddl = find_unproven_ddl(&proof);
+	if (XLogRecPtrIsInvalid(proof.level.logical_since) && find_suspects(&proof))
+		judge(&proof, plan->restart_lsn, for_slot);
 
 	MemoryContextSwitchTo(caller);
-	if (!XLogRecPtrIsInvalid(proof.logical_since))
-	{
-		obstacle.cause = psprintf("The WAL before %X/%X was written with wal_level below logical.",
-								  LSN_FORMAT_ARGS(proof.logical_since));
-		obstacle.passed_at = restart_plan_first_position(proof.logical_since, InvalidTransactionId);
-	}
-	else if (proof.spoiled.file != NULL)
-	{
-		obstacle.cause = describe_spoiled(&proof);
-		obstacle.passed_at = proof.spoiled_until;
-	}
+	obstacle = describe_obstacle(&proof);
+	if (limits != NULL)
+		*limits = (ProofLimits) {proof.proven, unproven_ddl, proof.misnumbered_at};
 	MemoryContextDelete(context);
 	return obstacle;
 }

@@ -5,6 +5,7 @@
 #ifndef SLOTCTL_VERIFY_WAL_H
 #define SLOTCTL_VERIFY_WAL_H
 
+#include "restart/proof_scope.h"
 #include "restart/restart_plan.h"
 
 typedef struct Obstacle
@@ -14,6 +15,7 @@ typedef struct Obstacle
 								 * yet */
 } Obstacle;
 
-extern Obstacle verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end);
+extern Obstacle verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
+						   const ProofScope *scope, ProofLimits *limits);
 
 #endif							/* SLOTCTL_VERIFY_WAL_H */
