@@ -62,6 +62,7 @@ int			slotctl_standby_slots_min_confirmed = -1;
 int			slotctl_on_diverged_consumer = DIVERGED_ERROR;
 int			slotctl_on_earlier_start = EARLIER_START_WARNING;
 int			slotctl_max_parallel_decoders = 2;
+int			slotctl_decoder_idle_timeout = 60 * 1000;
 char	   *slotctl_restore_command;
 int			slotctl_restore_prefetch = 4;
 
@@ -128,6 +129,10 @@ define_settings(void)
 							"How many workers may decode one range.", NULL,
 							&slotctl_max_parallel_decoders, slotctl_max_parallel_decoders,
 							1, MAX_DECODERS, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("slotctl.decoder_idle_timeout",
+							"How long a range that is not being read keeps its workers and WAL.", NULL,
+							&slotctl_decoder_idle_timeout, slotctl_decoder_idle_timeout,
+							100, INT_MAX, PGC_SUSET, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomStringVariable("slotctl.restore_command",
 							   "The shell command that fetches a WAL segment from the archive.", NULL,
 							   &slotctl_restore_command, "",

@@ -1,5 +1,5 @@
-# Several decoders give what one gives, make do with the workers and slots that
-# are free, and wait for a reader that stalls.
+# Several decoders give what one gives, wait for a reader that stalls, and take
+# their settings from the caller.
 use strict;
 use warnings FATAL => 'all';
 
@@ -38,10 +38,10 @@ sub same_rows
 
 my $workload = SlotCtl::Workload->new($node);
 my $start = ($workload->run(40))[-1];
-for my $round (1 .. 4)
+for my $n (1 .. 4)
 {
 	$workload->run(70);
-	$admin->query("SELECT pg_logical_emit_message(false, 'now', '$round')");
+	$admin->query("SELECT pg_logical_emit_message(false, 'now', '$n')");
 }
 $workload->finish;
 my $end = mark($node);
@@ -99,7 +99,7 @@ sub stall
 		"BEGIN; DECLARE c NO SCROLL CURSOR FOR
 		 SELECT redo_sql FROM slotctl.changes('$start', '$end'); MOVE 1 IN c");
 	wait_until($node,
-		"SELECT bool_and(coalesce(wait_event, '') = 'MessageQueueSend') FROM $decoders"
+		"SELECT bool_and(coalesce(wait_event_type, '') = 'Extension') FROM $decoders"
 	);
 	return split /\n/, $admin->query("SELECT pid FROM $decoders");
 }
@@ -121,15 +121,6 @@ SKIP:
 }
 reads_the_rest('they go on when the reader does');
 
-# The keeper and these leave three slots, of which a range leaves one.
-$admin->query("SELECT pg_create_physical_replication_slot('s$_')") for 1 .. 4;
-is(scalar(() = stall($reader)), 2, 'fewer decoders where slots are short');
-reads_the_rest('give every row');
-$admin->query("SELECT pg_create_physical_replication_slot('s$_')") for 5, 6;
-is(scalar(() = stall($reader)), 1, 'one where only one is free');
-reads_the_rest('gives every row');
-$admin->query("SELECT pg_drop_replication_slot('s$_')") for 1 .. 6;
-
 # With the caller stopped, decoders that have proven the range wait for their
 # shares.  The lock keeps them from getting there before it is stopped.
 $admin->query('BEGIN; LOCK pg_extension');
@@ -140,7 +131,7 @@ wait_until($node,
 suspend($caller);
 $admin->query('COMMIT');
 wait_until($node,
-	"SELECT count(*) = 3 FROM $decoders AND wait_event = 'Extension'");
+	"SELECT count(*) = 3 FROM $decoders AND wait_event_type = 'Extension'");
 $admin->query("SELECT pg_terminate_backend(pid) FROM $decoders");
 wait_until($node, "SELECT count(*) = 0 FROM $decoders");
 resume($caller);
@@ -173,22 +164,17 @@ like(
 	qr/^BEGIN/m,
 	'and it finds the plugins that the caller does');
 
-# Our launcher and the server's own leave two workers, unless a round has one.
-$reader->quit;
-$admin->quit;
-restart_with(
-	$node,
-	'max_worker_processes = 4',
-	'slotctl.mark_interval = 1h',
-	'slotctl.mark_distance = 1MB');
-($reader, $admin) = (session($node), session($node));
-mark($node);
+is( sql($node,
+		"BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY, DEFERRABLE;
+		 SET LOCAL ROLE latin;
+		 SELECT count(*) FROM slotctl.changes('$start', '$end')"),
+	1200,
+	"the caller's role and kind of transaction do not trouble a decoder");
 
-my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-$reader->query('COMMIT')
-  while (@pids = stall($reader)) < 2
-  and time < $deadline;
-is(scalar @pids, 2, 'fewer decoders where workers are short');
-reads_the_rest('give every row');
+$reader->query("SET application_name = 'any setting'");
+stall($reader);
+is($admin->query("SELECT DISTINCT application_name FROM $decoders"),
+	'any setting', 'every setting reaches the decoders');
+reads_the_rest('which give every row');
 
 done_testing();

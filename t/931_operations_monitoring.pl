@@ -11,9 +11,9 @@ my $doc = 'docs/operations.md';
 # The least that the page allows for: one database, one slot, one range.
 my $node = start_node(
 	'main', conf => '
-	max_replication_slots = 3
+	max_replication_slots = 4
 	max_logical_replication_workers = 0
-	max_worker_processes = 4
+	max_worker_processes = 5
 	slotctl.max_parallel_decoders = 1');
 my ($history, $unready) = doc_sql($doc, 'What to monitor');
 

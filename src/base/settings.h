@@ -30,6 +30,7 @@ extern int	slotctl_standby_slots_min_confirmed;
 extern int	slotctl_on_diverged_consumer;	/* a DivergedAction */
 extern int	slotctl_on_earlier_start;	/* an EarlierStartAction */
 extern int	slotctl_max_parallel_decoders;
+extern int	slotctl_decoder_idle_timeout;	/* milliseconds */
 extern char *slotctl_restore_command;
 extern int	slotctl_restore_prefetch;	/* segments */
 

@@ -43,14 +43,17 @@ static const char *const fixed_settings[][2] = {
 BackgroundWorkerHandle *
 db_worker_start(const CycleOrder *order)
 {
-	BackgroundWorker worker = bgw_define("pg_slotctl worker", "slotctl_worker_main");
+	BackgroundWorker worker = bgw_define(BGW_TYPE_WORKER, "slotctl_worker_main");
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorkerHandle *handle;
 
 	snprintf(worker.bgw_name, BGW_MAXLEN, "pg_slotctl worker for database %u", order->database);
 	memcpy(worker.bgw_extra, order, sizeof(CycleOrder));
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
+	{
 		handle = NULL;
+		bgw_ask_for_worker();
+	}
 	MemoryContextSwitchTo(caller);
 	return handle;
 }

@@ -28,7 +28,6 @@ static const ChangeOutput *const outputs[] = {
 
 static ChangeQuery query;
 static const ChangeOutput *output;
-static LogicalDecodingContext *decoding;
 static bool can_skip;
 static MemoryContext change_context;	/* reset after each change */
 
@@ -87,9 +86,9 @@ on_ddl(const DdlEvent *event)
 	current.number++;
 	if (query.tables != NULL)
 	{
-		bool		before = table_filter_includes(query.tables, event->relid, event->before);
+		bool		before = table_filter_see_change(query.tables, event->relid, event->before);
 
-		if (!table_filter_includes(query.tables, event->relid, NULL) && !before)
+		if (!table_filter_see_change(query.tables, event->relid, NULL) && !before)
 			return;
 	}
 	if (!wants_op(OP_DDL) || !change_query_has_name(&query, schema_name, table_name))
@@ -170,16 +169,6 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *transaction,
 }
 
 static void
-on_message(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRecPtr lsn,
-		   bool transactional, const char *prefix, Size size, const char *message)
-{
-	if (!transactional)
-		return;
-	current.number += change_filter_count(lsn, message);
-	table_ddl_see_message(lsn, prefix, size, message);
-}
-
-static void
 on_commit(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRecPtr lsn)
 {
 	MemoryContext caller = MemoryContextSwitchTo(change_context);
@@ -190,11 +179,11 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRe
 }
 
 static RecordVerdict
-see_record(XLogReaderState *record, void *argument)
+see_record(XLogReaderState *record, TransactionId top, void *argument)
 {
-	if (can_skip && change_filter_record(record))
+	if (can_skip && change_filter_record(record, top))
 		return RECORD_SKIP;
-	table_ddl_see_record(decoding->reorder, record);
+	table_ddl_see_record(record);
 	return RECORD_DECODE;
 }
 
@@ -206,7 +195,6 @@ slotctl_produce_changes(StringInfo arguments)
 		.begin_cb = on_begin,
 		.change_cb = on_change,
 		.truncate_cb = on_truncate,
-		.message_cb = on_message,
 		.commit_cb = on_commit
 	};
 
@@ -219,9 +207,9 @@ slotctl_produce_changes(StringInfo arguments)
 	table_cache_init(&query, session_timezone);
 	fix_writing_settings();
 
-	decoding = range_use_callbacks(&callbacks);
-	can_skip = change_filter_init(&query, output->other_ops, decoding);
-	(void) range_decode(see_record, NULL);
+	can_skip = change_filter_init(&query, output->other_ops, range_use_callbacks(&callbacks),
+								  &current.number);
+	range_decode(see_record, NULL);
 
 	if (query.tables != NULL)
 		table_filter_report(query.tables);

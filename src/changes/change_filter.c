@@ -10,7 +10,7 @@
  * itself, so nothing of a transaction is dropped after its first DDL.
  *
  * Numbers.  Dropped changes are counted.  Before the next record of their
- * transaction that is kept, the count is queued as a message, under the
+ * transaction that is kept, the count is queued as a callback, under the
  * subtransaction that made them in case that is rolled back.
  *
  * TOAST.  Chunks wait for the row that they belong to, and would be given to
@@ -30,6 +30,7 @@
 #include "base/hash_table.h"
 #include "changes/change_filter.h"
 #include "changes/historic_catalog.h"
+#include "range/range_callback.h"
 #include "wal/wal_record.h"
 
 /* Looking a file up costs as much as decoding about this many records. */
@@ -50,11 +51,10 @@ typedef struct KnownFile
 	int			nrecords;		/* seen while it was unknown */
 } KnownFile;
 
-/* A transaction, or a subtransaction, which has only the first two fields. */
+/* A top-level transaction. */
 typedef struct OpenTransaction
 {
 	TransactionId xid;			/* hash key */
-	TransactionId top;
 	bool		is_wanted;
 	bool		has_ddl;
 	bool		has_chunks;		/* that wait for their row */
@@ -74,6 +74,7 @@ typedef struct RecordRows
 static const ChangeQuery *query;
 static uint32 other_ops;
 static LogicalDecodingContext *decoding;
+static int64 *number_of_change;
 static HTAB *files;
 static KnownFile *latest_file;
 static bool files_stale = true;
@@ -94,13 +95,17 @@ on_schema_change(Datum argument, int cache, uint32 hash)
 
 /*
  * Call once in a worker.  ops_of_others are the operations to keep from
- * transactions that the query does not ask for.  Returns false if no record can
- * be dropped; change_filter_record() must then not be called.
+ * transactions that the query does not ask for.  During replay, the number of
+ * dropped changes is added to *change_number at the place where they were.
+ *
+ * Returns false if no record can be dropped; change_filter_record() must then
+ * not be called.
  */
 bool
 change_filter_init(const ChangeQuery *change_query, uint32 ops_of_others,
-				   LogicalDecodingContext *context)
+				   LogicalDecodingContext *context, int64 *change_number)
 {
+	number_of_change = change_number;
 	query = change_query;
 	other_ops = ops_of_others;
 	decoding = context;
@@ -165,65 +170,34 @@ file_kind(RelFileLocator locator)
 	return latest_file->kind;
 }
 
-static OpenTransaction *
-enter_transaction(TransactionId xid, TransactionId top)
+static inline OpenTransaction *
+get_transaction(TransactionId top)
 {
 	bool		found;
-	OpenTransaction *entry = hash_search(transactions, &xid, HASH_ENTER, &found);
 
-	if (!found)
-		*entry = (OpenTransaction) {xid, top, change_query_has_xid(query, top)};
-	return entry;
-}
-
-/* The top-level transaction of a record's. */
-static OpenTransaction *
-top_transaction(TransactionId xid)
-{
-	TransactionId top;
-
-	if (latest_transaction != NULL && latest_transaction->xid == xid)
+	if (latest_transaction != NULL && latest_transaction->xid == top)
 		return latest_transaction;
 
-	latest_transaction = enter_transaction(xid, xid);
-	top = latest_transaction->top;
-	if (top != xid)
-		latest_transaction = enter_transaction(top, top);
+	latest_transaction = hash_search(transactions, &top, HASH_ENTER, &found);
+	if (!found)
+		*latest_transaction = (OpenTransaction) {top, change_query_has_xid(query, top)};
 	return latest_transaction;
 }
 
 static void
-forget_transaction(TransactionId xid)
+count_dropped(ReorderBufferTXN *transaction, XLogRecPtr lsn, const void *count, Size size)
 {
-	OpenTransaction *entry = hash_search(transactions, &xid, HASH_REMOVE, NULL);
-	TransactionId top = entry != NULL ? entry->top : xid;
-
-	entry = top != xid ? hash_search(transactions, &top, HASH_FIND, NULL) : NULL;
-	if (entry != NULL && entry->dropped_xid == xid)
-		entry->ndropped = 0;
-	latest_transaction = NULL;
+	*number_of_change += *(const int64 *) count;
 }
 
-/* Queue the count just ahead of a record, at an LSN that no real message has. */
+/* Queue the count just ahead of a record, which may be another subtransaction's. */
 static void
 account_for_dropped(OpenTransaction *transaction, XLogReaderState *record)
 {
 	if (transaction->ndropped > 0)
-		ReorderBufferQueueMessage(decoding->reorder, transaction->dropped_xid, NULL,
-								  record->ReadRecPtr - 1, true, "",
-								  sizeof(int64), (char *) &transaction->ndropped);
+		range_callback_queue(transaction->dropped_xid, record->ReadRecPtr - 1, count_dropped,
+							 &transaction->ndropped, sizeof(int64));
 	transaction->ndropped = 0;
-}
-
-/* How many dropped changes a transactional message stands for; usually none. */
-int64
-change_filter_count(XLogRecPtr lsn, const char *message)
-{
-	int64		count = 0;
-
-	if (lsn != MAXALIGN64(lsn))
-		memcpy(&count, message, sizeof(count));
-	return count;
 }
 
 static RecordRows
@@ -289,32 +263,47 @@ is_unwanted(const OpenTransaction *transaction, XLogReaderState *record, ChangeO
 	return ((transaction->is_wanted ? query->ops : other_ops) & OP_BIT(op)) == 0;
 }
 
+/* What a subtransaction that is rolled back had dropped does not count. */
 static void
-see_transaction_record(XLogReaderState *record)
+see_subtransaction_abort(OpenTransaction *transaction, XLogReaderState *record)
+{
+	TransactionId *subxids;
+	bool		is_gone = transaction->dropped_xid == XLogRecGetXid(record);
+
+	for (int i = wal_ended_subxids(record, &subxids) - 1; i >= 0; i--)
+		is_gone |= transaction->dropped_xid == subxids[i];
+	if (is_gone)
+		transaction->ndropped = 0;
+}
+
+static void
+see_transaction_record(XLogReaderState *record, TransactionId top)
 {
 	TransactionId ended = wal_ended_xid(record);
 
-	if (TransactionIdIsValid(ended))
+	if (ended == top)
 	{
-		TransactionId *subxids;
-
-		for (int i = wal_ended_subxids(record, &subxids) - 1; i >= 0; i--)
-			forget_transaction(subxids[i]);
-		forget_transaction(ended);
+		(void) hash_search(transactions, &top, HASH_REMOVE, NULL);
+		latest_transaction = NULL;
 	}
-	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS) &&
-			 TransactionIdIsValid(XLogRecGetXid(record)))
+	else if (TransactionIdIsValid(ended))
+		see_subtransaction_abort(get_transaction(top), record);
+	else if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
 	{
-		OpenTransaction *transaction = top_transaction(XLogRecGetXid(record));
+		OpenTransaction *transaction = get_transaction(top);
 
 		account_for_dropped(transaction, record);
 		transaction->has_ddl = true;
 	}
 }
 
-/* To be shown every record first.  Returns true if it is to be dropped. */
+/*
+ * To be shown every record of the worker's share, with its top-level
+ * transaction, before anything else is queued for it.  Returns true if the
+ * record is to be dropped.
+ */
 bool
-change_filter_record(XLogReaderState *record)
+change_filter_record(XLogReaderState *record, TransactionId top)
 {
 	TransactionId xid = XLogRecGetXid(record);
 	RmgrId		manager = XLogRecGetRmid(record);
@@ -322,20 +311,24 @@ change_filter_record(XLogReaderState *record)
 	RecordRows	rows;
 	bool		drop;
 
-	/* A subtransaction names its top-level one in its first record only. */
-	if (TransactionIdIsValid(XLogRecGetTopXid(record)))
-		(void) enter_transaction(xid, XLogRecGetTopXid(record));
-
+	if (!TransactionIdIsValid(top))
+		return false;
 	if (manager == RM_XACT_ID)
-		see_transaction_record(record);
+		see_transaction_record(record, top);
 
-	/* A real message takes the LSN of its end, which ours must not precede. */
-	if (manager == RM_LOGICALMSG_ID && TransactionIdIsValid(xid))
-		account_for_dropped(top_transaction(xid), record);
-	if ((manager != RM_HEAP_ID && manager != RM_HEAP2_ID) || !read_record(record, &rows))
+	/* A message takes the LSN of its end, which a later count would precede. */
+	if (manager == RM_LOGICALMSG_ID)
+		account_for_dropped(get_transaction(top), record);
+	if (manager != RM_HEAP_ID && manager != RM_HEAP2_ID)
 		return false;
 
-	transaction = top_transaction(xid);
+	/* No care is needed with a transaction of which no row change is wanted. */
+	transaction = get_transaction(top);
+	if (!transaction->is_wanted && other_ops == 0)
+		return wal_changes_rows(record);
+	if (!read_record(record, &rows))
+		return false;
+
 	drop = rows.count > 0 && !transaction->has_ddl && !transaction->has_chunks &&
 		is_unwanted(transaction, record, rows.op);
 	transaction->has_chunks = rows.is_chunk || (transaction->has_chunks && !rows.takes_chunks);

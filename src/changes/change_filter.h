@@ -10,8 +10,7 @@
 #include "changes/change_query.h"
 
 extern bool change_filter_init(const ChangeQuery *query, uint32 ops_of_others,
-							   LogicalDecodingContext *context);
-extern bool change_filter_record(XLogReaderState *record);
-extern int64 change_filter_count(XLogRecPtr lsn, const char *message);
+							   LogicalDecodingContext *context, int64 *change_number);
+extern bool change_filter_record(XLogReaderState *record, TransactionId top);
 
 #endif							/* SLOTCTL_CHANGE_FILTER_H */

@@ -55,6 +55,7 @@ change_query_find_xid(const ChangeQuery *query, TransactionId xid)
 	return found != NULL ? found - query->xids : -1;
 }
 
+/* Does the query want this top-level transaction, as far as its ID goes? */
 bool
 change_query_has_xid(const ChangeQuery *query, TransactionId xid)
 {
@@ -69,11 +70,14 @@ change_query_has_name(const ChangeQuery *query, const char *schema, const char *
 		(query->table_names == NIL || string_list_has(query->table_names, table));
 }
 
-/* Does the query want rows of this table, as the catalogs show it now? */
+/*
+ * Does the query want rows of this table, as the historic catalogs show it?
+ * Asking has no effect on later answers.
+ */
 bool
 change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, const char *table)
 {
-	return (query->tables == NULL || table_filter_includes(query->tables, relid, NULL)) &&
+	return (query->tables == NULL || table_filter_includes(query->tables, relid)) &&
 		change_query_has_name(query, schema, table);
 }
 
@@ -89,7 +93,8 @@ change_query_open(const ChangeQuery *query)
 		.end = query->end,
 		.producer = "slotctl_produce_changes",
 		.arguments = makeStringInfo(),
-		.parallel = query->tables == NULL || table_filter_is_settled(query->tables)
+		.parallel = query->tables == NULL || table_filter_is_settled(query->tables),
+		.is_urgent = query->mode == CHANGE_MODE_UNDO
 	};
 
 	require_replication();

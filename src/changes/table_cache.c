@@ -50,7 +50,7 @@ on_name_change(Datum argument, int cache, uint32 hash)
 }
 
 static void
-start_afresh(void)
+reset_cache(void)
 {
 	MemoryContextReset(cache_context);
 	tables = hash_table_create("pg_slotctl tables", sizeof(Oid), sizeof(CachedTable), cache_context);
@@ -64,11 +64,13 @@ is_wanted(Relation relation)
 	char		kind = relation->rd_rel->relkind;
 
 	/* A materialized view that is refreshed concurrently logs rows too. */
-	return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
-		change_query_has_table(query, RelationGetRelid(relation),
-							   query->schema_names == NIL ? "" :
-							   get_namespace_name(RelationGetNamespace(relation)),
-							   RelationGetRelationName(relation));
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		return false;
+	if (query->tables != NULL && !table_filter_see_change(query->tables, RelationGetRelid(relation), NULL))
+		return false;
+	return change_query_has_name(query, query->schema_names == NIL ? "" :
+								 get_namespace_name(RelationGetNamespace(relation)),
+								 RelationGetRelationName(relation));
 }
 
 /* The HeapWalForecast: wanted tables that log no whole old rows. */
@@ -85,7 +87,7 @@ may_need_old_rows(Oid tablespace, Oid file_number, Oid *toast_file)
 	return true;
 }
 
-/* Once in a worker.  The query must last. */
+/* Call once in a worker.  The query must last as long as the process. */
 void
 table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
 {
@@ -93,7 +95,7 @@ table_cache_init(const ChangeQuery *change_query, pg_tz *json_zone)
 	zone = json_zone;
 	cache_context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl table cache",
 										  ALLOCSET_DEFAULT_SIZES);
-	start_afresh();
+	reset_cache();
 	old_row_expect(may_need_old_rows);
 
 	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
@@ -132,7 +134,7 @@ table_cache_get(Relation relation)
 	Oid			relid = RelationGetRelid(relation);
 
 	if (unlikely(all_stale))
-		start_afresh();
+		reset_cache();
 
 	if (latest == NULL || latest->relid != relid)
 	{

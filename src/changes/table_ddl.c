@@ -3,9 +3,9 @@
  *	  Finding the tables that a transaction created, altered, rewrote or dropped.
  *
  * Logical decoding reports no DDL, but each command that changes the catalogs
- * logs which relations must leave the caches.  We queue their OIDs as a message
- * of the transaction, so that they come back in order with its rows, and not
- * at all from a subtransaction that was rolled back.
+ * logs which relations must leave the caches.  We queue their OIDs as a
+ * callback of the transaction, so that they come back in order with its rows,
+ * and not at all from a subtransaction that was rolled back.
  *
  * Those relations are only suspects: ANALYZE and GRANT name them too.  Before
  * the transaction's next row, and at its end, each is looked at twice: with the
@@ -26,10 +26,8 @@
 #include "base/compat.h"
 #include "base/hash_table.h"
 #include "changes/table_ddl.h"
+#include "range/range_callback.h"
 #include "wal/wal_record.h"
-
-/* A user who forges such a message gains nothing: it names only suspects. */
-#define SUSPECTS_PREFIX "pg_slotctl suspects"
 
 typedef struct Suspect
 {
@@ -40,9 +38,28 @@ typedef struct Suspect
 static HTAB *suspects = NULL;	/* since the last report, or NULL */
 static CommandId reported_command;	/* the first that it did not cover */
 
+static void
+add_suspects(ReorderBufferTXN *transaction, XLogRecPtr lsn, const void *data, Size size)
+{
+	const Oid  *relids = data;
+
+	if (suspects == NULL)
+		suspects = hash_table_create("pg_slotctl suspects", sizeof(Oid), sizeof(Suspect),
+									 TopMemoryContext);
+
+	for (Size i = 0; i < size / sizeof(Oid); i++)
+	{
+		bool		found;
+		Suspect    *suspect = hash_search(suspects, &relids[i], HASH_ENTER, &found);
+
+		if (!found)
+			suspect->lsn = lsn;
+	}
+}
+
 /* To be shown every record before it is decoded. */
 void
-table_ddl_see_record(ReorderBuffer *buffer, XLogReaderState *record)
+table_ddl_see_record(XLogReaderState *record)
 {
 	xl_xact_invals *invalidations = (xl_xact_invals *) XLogRecGetData(record);
 	Oid		   *relids;
@@ -61,8 +78,8 @@ table_ddl_see_record(ReorderBuffer *buffer, XLogReaderState *record)
 	}
 
 	if (count > 0)
-		ReorderBufferQueueMessage(buffer, XLogRecGetXid(record), NULL, record->ReadRecPtr, true,
-								  SUSPECTS_PREFIX, count * sizeof(Oid), (char *) relids);
+		range_callback_queue(XLogRecGetXid(record), record->ReadRecPtr, add_suspects,
+							 relids, count * sizeof(Oid));
 	pfree(relids);
 }
 
@@ -72,30 +89,6 @@ table_ddl_begin(void)
 {
 	Assert(suspects == NULL);
 	reported_command = FirstCommandId;
-}
-
-/* To be shown every transactional message. */
-void
-table_ddl_see_message(XLogRecPtr lsn, const char *prefix, Size size, const char *message)
-{
-	if (strcmp(prefix, SUSPECTS_PREFIX) != 0)
-		return;
-
-	if (suspects == NULL)
-		suspects = hash_table_create("pg_slotctl suspects", sizeof(Oid), sizeof(Suspect),
-									 TopMemoryContext);
-
-	for (Size offset = 0; offset + sizeof(Oid) <= size; offset += sizeof(Oid))
-	{
-		Oid			relid;
-		bool		found;
-		Suspect    *suspect;
-
-		memcpy(&relid, message + offset, sizeof(Oid));
-		suspect = hash_search(suspects, &relid, HASH_ENTER, &found);
-		if (!found)
-			suspect->lsn = lsn;
-	}
 }
 
 static bool
@@ -180,7 +173,7 @@ compare_suspects(const ListCell *a, const ListCell *b)
 void
 table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 {
-	MemoryContext spill;
+	MemoryContext event_context;
 	SnapshotData before;
 	HASH_SEQ_STATUS scan;
 	List	   *ordered = NIL;
@@ -200,10 +193,10 @@ table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 		ordered = lappend(ordered, suspect);
 	list_sort(ordered, compare_suspects);
 
-	spill = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl DDL", ALLOCSET_DEFAULT_SIZES);
+	event_context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl DDL", ALLOCSET_DEFAULT_SIZES);
 	foreach(cell, ordered)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(spill);
+		MemoryContext previous = MemoryContextSwitchTo(event_context);
 		DdlEvent	event = {.before = &before};
 
 		CHECK_FOR_INTERRUPTS();
@@ -214,10 +207,10 @@ table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next)
 			receive(&event);
 
 		MemoryContextSwitchTo(previous);
-		MemoryContextReset(spill);
+		MemoryContextReset(event_context);
 	}
 
-	MemoryContextDelete(spill);
+	MemoryContextDelete(event_context);
 	list_free(ordered);
 	hash_destroy(suspects);
 	suspects = NULL;

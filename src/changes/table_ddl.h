@@ -29,10 +29,8 @@ typedef struct DdlEvent
 
 typedef void (*DdlReceiver) (const DdlEvent *event);
 
-extern void table_ddl_see_record(ReorderBuffer *buffer, XLogReaderState *record);
+extern void table_ddl_see_record(XLogReaderState *record);
 extern void table_ddl_begin(void);
-extern void table_ddl_see_message(XLogRecPtr lsn, const char *prefix, Size size,
-								  const char *message);
 extern void table_ddl_report(DdlReceiver receive, const ReorderBufferChange *next);
 
 #endif							/* SLOTCTL_TABLE_DDL_H */

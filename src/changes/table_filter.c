@@ -9,7 +9,9 @@
  * A name that no table has today is "former".  The tables that it is found to
  * mean stay chosen after they are renamed, or undoing "the changes to t" would
  * stop half way.  That makes the choice depend on earlier transactions, so one
- * worker has to see them all.
+ * worker has to see them all.  Only a change in the range makes a name find its
+ * table.  Other questions leave no trace, since which of those are asked depends
+ * on the columns that a query selects.
  */
 #include "postgres.h"
 
@@ -164,6 +166,7 @@ table_filter_is_settled(const TableFilter *filter)
 	return true;
 }
 
+/* Append the filter to a message for the workers. */
 void
 table_filter_pack(StringInfo out, const TableFilter *filter)
 {
@@ -173,6 +176,7 @@ table_filter_pack(StringInfo out, const TableFilter *filter)
 	string_list_pack(out, filter->search_path);
 }
 
+/* Read what table_filter_pack() wrote, into the current memory context. */
 TableFilter *
 table_filter_unpack(StringInfo in)
 {
@@ -205,9 +209,8 @@ remember(TableFilter *filter, Oid relid)
 	MemoryContextSwitchTo(previous);
 }
 
-/* Is the table, as the snapshot shows it, one of those chosen? */
-bool
-table_filter_includes(TableFilter *filter, Oid relid, Snapshot snapshot)
+static bool
+is_chosen(TableFilter *filter, Oid relid, Snapshot snapshot, bool has_changed)
 {
 	bool		included = list_member_oid(filter->remembered, relid);
 	TableVersion table;
@@ -224,14 +227,34 @@ table_filter_includes(TableFilter *filter, Oid relid, Snapshot snapshot)
 
 		if (name->relid != relid && !has_name(filter, &table, name))
 			continue;
-		name->matched = included = true;
-		if (!OidIsValid(name->relid))
+		included = true;
+		if (has_changed && !OidIsValid(name->relid))
+		{
+			name->matched = true;
 			remember(filter, relid);
+		}
 	}
 
 	foreach(cell, historic_catalog_parents(relid, snapshot))
-		included |= table_filter_includes(filter, lfirst_oid(cell), snapshot);
+		included |= is_chosen(filter, lfirst_oid(cell), snapshot, has_changed);
 	return included;
+}
+
+/* Is the table, as the historic catalogs show it, one of those chosen so far? */
+bool
+table_filter_includes(TableFilter *filter, Oid relid)
+{
+	return is_chosen(filter, relid, NULL, false);
+}
+
+/*
+ * The same for a table that changes in the range, as the snapshot shows it, or
+ * with NULL the historic catalogs.  If it has a former name, it stays chosen.
+ */
+bool
+table_filter_see_change(TableFilter *filter, Oid relid, Snapshot snapshot)
+{
+	return is_chosen(filter, relid, snapshot, true);
 }
 
 /* Report the former names that no table in the range turned out to have. */

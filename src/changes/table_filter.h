@@ -18,7 +18,8 @@ extern void table_filter_pack(StringInfo out, const TableFilter *filter);
 
 /* In a worker. */
 extern TableFilter *table_filter_unpack(StringInfo in);
-extern bool table_filter_includes(TableFilter *filter, Oid relid, Snapshot snapshot);
+extern bool table_filter_includes(TableFilter *filter, Oid relid);
+extern bool table_filter_see_change(TableFilter *filter, Oid relid, Snapshot snapshot);
 extern void table_filter_report(const TableFilter *filter);
 
 #endif							/* SLOTCTL_TABLE_FILTER_H */

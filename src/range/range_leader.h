@@ -1,7 +1,7 @@
 /*
  * range_leader.h
- *	  Reading a range: background workers decode it, the caller gets their
- *	  rows in commit order.
+ *	  Reading a range: background workers decode it, and the leader gives their
+ *	  rows to its caller in commit order.
  */
 #ifndef SLOTCTL_RANGE_LEADER_H
 #define SLOTCTL_RANGE_LEADER_H
@@ -18,6 +18,7 @@ typedef struct RangeRequest
 	StringInfo	arguments;		/* bytes that only the producer understands */
 	bool		parallel;		/* are a transaction's rows independent of
 								 * which others the producer has seen? */
+	bool		is_urgent;		/* may it take what is kept for an undo? */
 } RangeRequest;
 
 typedef struct RangeReader RangeReader;

@@ -33,7 +33,7 @@ PGDLLEXPORT void slotctl_produce_plugin_rows(StringInfo arguments);
 
 static int64 rows_written;
 
-/* The elements of a VARIADIC options argument. */
+/* Checks a VARIADIC options argument, and returns its elements as C strings. */
 List *
 range_plugin_options(ArrayType *array)
 {
@@ -68,6 +68,7 @@ is_stateless(const char *plugin)
 	return false;
 }
 
+/* Like range_open().  Read the rows with range_plugin_next(). */
 RangeReader *
 range_plugin_open(const PluginRequest *request)
 {
@@ -89,7 +90,7 @@ range_plugin_open(const PluginRequest *request)
 	return range_open(&range);
 }
 
-/* The values are valid until the next call. */
+/* Gives the next row's columns, valid until the next call.  False at the end. */
 bool
 range_plugin_next(RangeReader *reader, Datum *values)
 {
@@ -121,12 +122,12 @@ write_row(LogicalDecodingContext *context, XLogRecPtr lsn, TransactionId xid, bo
 }
 
 static RecordVerdict
-stop_when_enough(XLogReaderState *record, void *max_rows)
+stop_when_enough(XLogReaderState *record, TransactionId top, void *max_rows)
 {
 	return rows_written >= *(int32 *) max_rows ? RECORD_STOP : RECORD_DECODE;
 }
 
-/* The RangeProducer. */
+/* The RangeProducer that answers a PluginRequest. */
 void
 slotctl_produce_plugin_rows(StringInfo arguments)
 {
@@ -148,5 +149,5 @@ slotctl_produce_plugin_rows(StringInfo arguments)
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("output plugin \"%s\" produces binary output", plugin),
 				errhint("Use the binary form of this function, such as slotctl.decode_binary()."));
-	(void) range_decode(max_rows != 0 ? stop_when_enough : NULL, &max_rows);
+	range_decode(max_rows != 0 ? stop_when_enough : NULL, &max_rows);
 }

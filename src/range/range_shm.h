@@ -1,6 +1,6 @@
 /*
  * range_shm.h
- *	  What the caller of a range and its workers share.
+ *	  What the leader of a range and its workers share.
  */
 #ifndef SLOTCTL_RANGE_SHM_H
 #define SLOTCTL_RANGE_SHM_H
@@ -13,14 +13,32 @@
 
 /* Keys in the table of contents of the shared segment. */
 #define RANGE_KEY_SHARED 0
-#define RANGE_KEY_SETTINGS 1	/* names and values, ended by an empty name */
+#define RANGE_KEY_SETTINGS 1	/* from SerializeGUCState() */
 #define RANGE_KEY_ARGUMENTS 2
 #define RANGE_KEY_ROWS(worker) (3 + 2 * (worker))
-#define RANGE_KEY_ERRORS(worker) (4 + 2 * (worker))
+#define RANGE_KEY_REPORTS(worker) (4 + 2 * (worker))
 
-typedef struct RangeShared
+/* On what terms a range has its workers.  See range_budget.c. */
+typedef enum RangePriority
 {
-	XLogRecPtr	start;
+	RANGE_BORROWING,			/* uses a worker that is kept for others */
+	RANGE_ORDINARY,
+	RANGE_URGENT
+} RangePriority;
+
+/* Set by the worker.  The leader looks only after an error or an exit. */
+typedef enum DecoderState
+{
+	DECODER_STARTING,
+	DECODER_NO_ROOM,			/* left because others took its slot first */
+	DECODER_HAS_SLOT,
+	DECODER_IDLE_TOO_LONG,		/* left because the leader took no rows */
+	DECODER_GAVE_WAY			/* left because its worker was asked for */
+} DecoderState;
+
+/* What is the same for every start of a range's workers. */
+typedef struct RangeJob
+{
 	XLogRecPtr	end;
 	NameData	producer;
 	int			arguments_length;
@@ -29,13 +47,24 @@ typedef struct RangeShared
 	Oid			login_role;
 	Oid			current_role;
 	bool		is_superuser;
-	PGPROC	   *caller;
-	int			caller_pid;
+} RangeJob;
+
+typedef struct RangeShared
+{
+	RangeJob	job;
+	XLogRecPtr	start;
+	RangePriority priority;
+	PGPROC	   *leader;
+	int			leader_pid;
+
+	/* Counts up while the leader takes rows, or waits for them. */
+	pg_atomic_uint32 leader_activity;
+	volatile DecoderState state[MAX_DECODERS];
 
 	/*
-	 * Once all that can start have, the caller deals out the shares and sets
-	 * their latches.  A condition variable would not do: a worker that is
-	 * ended while it sleeps on one touches it after this segment is gone.
+	 * Once all workers that can start have, the leader assigns the shares and
+	 * sets their latches.  A condition variable would not do: a worker that
+	 * is ended while it sleeps on one touches it after this segment is gone.
 	 */
 	int			share[MAX_DECODERS];
 	pg_atomic_uint32 shares;

@@ -11,9 +11,10 @@
 
 /*
  * A producer is called once in each worker, outside any transaction, with the
- * range proven and pinned.  It makes a decoding context with one of the two
+ * range reserved and proven.  It makes a decoding context with one of the two
  * range_use_* functions and calls range_decode(); its callbacks append each
- * row to range_begin_row() and finish it with range_end_row().
+ * row to range_begin_row() and finish it with range_end_row().  It must give the
+ * same number of rows for a transaction every time that it is run.
  */
 typedef void (*RangeProducer) (StringInfo arguments);
 
@@ -25,8 +26,11 @@ typedef enum RecordVerdict
 	RECORD_STOP					/* end the range before this record */
 } RecordVerdict;
 
-/* Sees, in WAL order, every record that is about to be decoded. */
-typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, void *arg);
+/*
+ * Sees, in WAL order, every record of this worker's share, with the top-level
+ * transaction that it belongs to or ends.
+ */
+typedef RecordVerdict (*RecordFilter) (XLogReaderState *record, TransactionId top, void *arg);
 
 /* Sees all records but those of indexes, also other workers', before a filter. */
 typedef void (*RecordWatcher) (XLogReaderState *record, void *arg);
@@ -41,7 +45,7 @@ extern LogicalDecodingContext *range_use_plugin(const char *plugin, List *option
 												LogicalOutputPluginWriterWrite write);
 extern LogicalDecodingContext *range_use_callbacks(const OutputPluginCallbacks *callbacks);
 extern void range_watch(RecordWatcher function, void *arg);
-extern XLogRecPtr range_decode(RecordFilter filter, void *arg);
+extern void range_decode(RecordFilter filter, void *arg);
 
 extern StringInfo range_begin_row(void);
 extern void range_end_row(void);
