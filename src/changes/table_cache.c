@@ -113,6 +113,7 @@ fill_entry(CachedTable *table, Relation relation)
 	if (table->context != NULL)
 		MemoryContextDelete(table->context);
 	table->context = NULL;
+	table->output_state = NULL;
 
 	table->is_valid = true;
 	table->is_wanted = is_wanted(relation);

@@ -18,6 +18,8 @@ typedef struct CachedTable
 	TableDesc  *desc;
 	JsonLayout *layout;
 	RowChange  *row;
+	void	   *output_state;	/* for the output mode, in "context"; NULL at
+								 * first */
 } CachedTable;
 
 extern void table_cache_init(const ChangeQuery *query, pg_tz *json_zone);

@@ -138,13 +138,29 @@ get_argument(FunctionCallInfo fcinfo, int argno, bool is_end)
 {
 	Oid		   *types;
 	int			count;
+	Oid			type;
+	Oid			output;
+	bool		is_varlena;
 
 	(void) get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
-	if (types[argno] == PG_LSNOID)
+	type = types[argno];
+	if (IsPolymorphicType(type))
+		type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, argno));
+
+	if (type == PG_LSNOID)
 		return (PositionArg) {.lsn = PG_GETARG_LSN(argno)};
-	if (types[argno] == TIMESTAMPTZOID)
+	if (type == TIMESTAMPTZOID)
 		return (PositionArg) {.is_time = true, .time = PG_GETARG_TIMESTAMPTZ(argno)};
-	return parse_position(text_to_cstring(PG_GETARG_TEXT_PP(argno)), is_end);
+	if (type == DATEOID || type == TIMESTAMPOID)
+	{
+		Datum		time = DirectFunctionCall1(type == DATEOID ? date_timestamptz : timestamp_timestamptz,
+											   PG_GETARG_DATUM(argno));
+
+		return (PositionArg) {.is_time = true, .time = DatumGetTimestampTz(time)};
+	}
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return parse_position(OidOutputFunctionCall(output, PG_GETARG_DATUM(argno)), is_end);
 }
 
 /*
