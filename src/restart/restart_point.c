@@ -13,6 +13,9 @@
  * ways are tried first.  Marks come before a search of the WAL, and a
  * protecting slot or the primary's horizon before verify_wal().
  *
+ * An archive-backed slot reserves no WAL, and keeps no restart point.  Each of
+ * its readers takes these steps again, so only the cheap ways will do for it.
+ *
  * The second half of the file takes the same steps without reserving, to tell
  * which position would be accepted.  The two halves must agree.
  */
@@ -74,8 +77,10 @@ reserve_plan(const RestartRequest *target, const RestartPlan *plan)
 {
 	const char *refusal = NULL;
 
-	if (XLogRecPtrIsInvalid(target->end) || slot_reserve_wal_if_possible(plan->read_lsn) > plan->read_lsn)
+	if (XLogRecPtrIsInvalid(target->end))
 		refusal = slot_reserve_wal(plan->read_lsn);
+	else if (slot_reserve_wal_if_possible(plan->read_lsn) > plan->read_lsn && !wal_is_readable(plan->read_lsn))
+		refusal = wal_why_missing(plan->read_lsn);
 	if (refusal == NULL)
 		slot_reserve_catalog(plan->xmin);
 	return refusal;
@@ -86,6 +91,25 @@ cheaply_proven(const RestartRequest *target, const RestartPlan *plan)
 {
 	return verify_by_slot(plan) ||
 		((target->trust_horizon || RecoveryInProgress()) && verify_on_standby(plan));
+}
+
+/* Plans and verifies a restart point for an archive-backed slot. */
+static RestartPoint
+find_in_archive(const RestartRequest *target)
+{
+	RestartPoint point = {.in_archive = true};
+	bool		planned = restart_plan_make(target->position, PLAN_FROM_MARKS, &point.plan);
+
+	if (planned)
+	{
+		point.catalog_xmin = point.plan.xmin;
+		slot_reserve_catalog(point.plan.xmin);
+	}
+	if (!planned || !cheaply_proven(target, &point.plan))
+		point.refusal = "It needs WAL that a slot cannot hold in pg_wal, and a slot can read the archive only within the window of history.";
+	else if (!wal_is_readable(point.plan.read_lsn))
+		point.refusal = wal_why_missing(point.plan.read_lsn);
+	return point;
 }
 
 /* Reserves and returns the xmin of the oldest running transaction. */
@@ -147,8 +171,10 @@ restart_point_find(const RestartRequest *target)
 {
 	RestartPoint point = {0};
 	bool		reserved = false;
+	bool		needs_archive = target->archive == ARCHIVE_ALWAYS ||
+	(target->archive == ARCHIVE_IF_NEEDED && !wal_is_present(target->position));
 
-	for (size_t i = 0; i < lengthof(sources); i++)
+	for (size_t i = 0; i < lengthof(sources) && !needs_archive; i++)
 	{
 		RestartPlan plan;
 
@@ -173,6 +199,8 @@ restart_point_find(const RestartRequest *target)
 		point.refusal = verify_wal(&point.plan, target->position, target->end,
 								   target->scope, &point.limits).cause;
 	}
+	else if (needs_archive || (target->archive == ARCHIVE_IF_NEEDED && point.refusal != NULL))
+		point = find_in_archive(target);
 	else if (point.refusal == NULL)
 		point.refusal = why_no_plan(target->position);
 
@@ -181,6 +209,7 @@ restart_point_find(const RestartRequest *target)
 	{
 		warn_forced(target->position, point.refusal);
 		point.refusal = NULL;
+		point.in_archive = false;
 		point.catalog_xmin = prepare_unprotected(target, &point.plan);
 	}
 	return point;

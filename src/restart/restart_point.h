@@ -10,11 +10,20 @@
 #include "restart/proof_scope.h"
 #include "restart/restart_plan.h"
 
+/* May the slot become archive-backed?  See slot/slot_archive.c. */
+typedef enum ArchiveUse
+{
+	ARCHIVE_NEVER,
+	ARCHIVE_IF_NEEDED,			/* if its WAL cannot be reserved */
+	ARCHIVE_ALWAYS				/* it is already, and reserves no WAL */
+} ArchiveUse;
+
 typedef struct RestartRequest
 {
 	XLogRecPtr	position;
 	XLogRecPtr	end;			/* of a range; InvalidXLogRecPtr for a slot */
 	const ProofScope *scope;	/* NULL unless the range is one of changes() */
+	ArchiveUse	archive;		/* for a slot; a range just reads the archive */
 	bool		cheap_only;		/* do not try verify_wal() */
 	bool		trust_horizon;	/* outside recovery too: see
 								 * verify_on_standby() */
@@ -25,6 +34,7 @@ typedef struct RestartPoint
 {
 	const char *refusal;		/* a sentence, or NULL if the rest is valid */
 	RestartPlan plan;
+	bool		in_archive;		/* its WAL has not been reserved */
 	TransactionId catalog_xmin; /* for a slot that restarts there */
 	ProofLimits limits;			/* which the decoder must keep to */
 } RestartPoint;

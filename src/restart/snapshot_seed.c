@@ -66,25 +66,18 @@ seed(LogicalDecodingContext *context, const RestartPlan *plan)
 }
 
 /*
- * Makes a decoding context for the acquired slot, with the exact snapshot of
- * the plan's restart point.  The caller has reserved and verified the plan.
+ * Gives a decoding context that has read nothing yet the exact snapshot of the
+ * plan's restart point.  The caller has reserved and verified the plan.
  *
- * The context's reader has just read the record at the restart point, and
- * wal_next() takes it on as far as "end".  Output is for the transactions that
- * commit at or after "position".  The caller frees the context.
+ * context->reader is overwritten with a reader that has just read the record at
+ * the restart point, and that wal_next() takes on as far as "end".
  */
-LogicalDecodingContext *
-snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
-					bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
+void
+snapshot_seed_context(LogicalDecodingContext *context, const RestartPlan *plan, XLogRecPtr end)
 {
-	LogicalDecodingContext *context;
 	MemoryContext caller;
 	Mark		restart;
 
-	context = CreateDecodingContext(position, options, fast_forward,
-									XL_ROUTINE(.page_read = NULL),
-									prepare_write, write, NULL);
-	XLogReaderFree(context->reader);
 	caller = MemoryContextSwitchTo(context->context);
 	context->reader = wal_open(plan->read_lsn, Max(end, plan->restart_lsn + 1));
 	MemoryContextSwitchTo(caller);
@@ -109,6 +102,24 @@ snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end
 									 wal_running_xacts(context->reader));
 	if (!DecodingContextReady(context))
 		report_lost_snapshot(plan);
+}
+
+/*
+ * Makes a decoding context for the acquired slot, and seeds it in that way.
+ * Output is for the transactions that commit at or after "position".  The caller
+ * frees the context.
+ */
+LogicalDecodingContext *
+snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
+					bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
+{
+	LogicalDecodingContext *context;
+
+	context = CreateDecodingContext(position, options, fast_forward,
+									XL_ROUTINE(.page_read = NULL),
+									prepare_write, write, NULL);
+	XLogReaderFree(context->reader);
+	snapshot_seed_context(context, plan, end);
 	return context;
 }
 

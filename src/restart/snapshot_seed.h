@@ -9,6 +9,7 @@
 
 #include "restart/restart_plan.h"
 
+extern void snapshot_seed_context(LogicalDecodingContext *context, const RestartPlan *plan, XLogRecPtr end);
 extern LogicalDecodingContext *snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position,
 												   XLogRecPtr end, bool fast_forward, List *options,
 												   LogicalOutputPluginWriterWrite write);
