@@ -1,21 +1,22 @@
 /*
  * heap_wal_scan.c
- *	  A second pass over the WAL that trails decoding and keeps the heap logs of
- *	  the tables whose old rows are asked for.
+ *	  A second scan of the WAL, beside decoding, that keeps the page history of
+ *	  each table whose old rows are asked for.
  *
- * Invariant: the log of a followed table has been given every record of that
- * table from trail->start up to and including the one at trail->last.
+ * Invariant: the history of a followed table has been given every record of that
+ * table from scan->start up to and including the one at scan->last.
  *
- * Nothing is done before the first question.  The trail then begins with the
- * range, and once it has reached the decoder it shares the records that the
- * decoder reads.  It begins again from further back only when a tuple turns out
- * to be older; that happens at most twice.
+ * Nothing is read until the first old row is asked for.  The scan then begins at
+ * the range's restart point.  Once it has caught up with the decoder, it takes
+ * the records that the decoder reads.  If a tuple turns out to be older than the
+ * scan's start, the scan begins again from further back, at most twice.
  *
- * A table is followed from the first question about it, and catches up
- * by reading again the stretch in which it had records.  Many tables would each
- * read the same WAL, so when catching up has used its allowance a sweep takes
- * along all that may yet be asked about.  That leaves only tables made later,
- * so each stretch of WAL is read a bounded number of times.
+ * A table is followed from the first request for one of its rows.  It catches up
+ * by reading again the stretch of WAL in which it had records.  Many tables would
+ * each read the same WAL, so that rereading has an allowance.  When it is used
+ * up, one sweep catches up every table that may be asked about later.  That
+ * leaves only tables that are created afterwards, so each stretch of WAL is read
+ * a bounded number of times.
  */
 #include "postgres.h"
 
@@ -29,6 +30,7 @@
 #include "base/hash_table.h"
 #include "oldrow/heap_wal_scan.h"
 #include "range/range_worker.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
 
 /*
@@ -51,9 +53,9 @@ typedef struct TableFile
 	Oid			number;			/* hash key */
 	Oid			tablespace;		/* of its latest record */
 	Interest	interest;
-	XLogRecPtr	first_ignored;	/* starts of records that the log lacks */
+	XLogRecPtr	first_ignored;	/* starts of records that the history lacks */
 	XLogRecPtr	last_ignored;
-	PageHistory log;
+	PageHistory history;
 } TableFile;
 
 struct HeapWalScan
@@ -96,11 +98,11 @@ start_at(HeapWalScan *scan, XLogRecPtr start)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Make a trail for this worker's range.  It lasts as long as the process. */
+/* Make a scan for this worker's range.  It lasts as long as the process. */
 HeapWalScan *
 heap_wal_scan_begin(HeapWalForecast forecast)
 {
-	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl trail",
+	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pg_slotctl heap WAL scan",
 												  ALLOCSET_DEFAULT_SIZES);
 	HeapWalScan *scan = MemoryContextAllocZero(context, sizeof(HeapWalScan));
 
@@ -113,6 +115,7 @@ heap_wal_scan_begin(HeapWalForecast forecast)
 	return scan;
 }
 
+/* The space that all histories share.  Its address never changes. */
 PageHistorySpace *
 heap_wal_scan_space(HeapWalScan *scan)
 {
@@ -125,7 +128,7 @@ forget(TableFile *file)
 	file->tablespace = InvalidOid;
 	file->first_ignored = InvalidXLogRecPtr;
 	file->last_ignored = InvalidXLogRecPtr;
-	memset(&file->log, 0, sizeof(PageHistory));
+	memset(&file->history, 0, sizeof(PageHistory));
 }
 
 static TableFile *
@@ -160,7 +163,7 @@ may_concern_heap(XLogReaderState *record)
 }
 
 /*
- * Give the record to its table's log if we have that interest in the table.
+ * Give the record to its table's history if we have that interest in the table.
  * Otherwise return the table, if there is one.
  */
 static TableFile *
@@ -187,13 +190,13 @@ offer(HeapWalScan *scan, XLogReaderState *record, Interest interest)
 		forget(file);
 		file->tablespace = locator_tablespace(locator);
 	}
-	page_history_apply(&scan->space, &file->log, record);
+	page_history_apply(&scan->space, &file->history, record);
 	return NULL;
 }
 
-/* Note what a record of the xlog resource manager says of full_page_writes. */
+/* Remember what a record of the xlog resource manager says of full_page_writes. */
 static void
-note_image_setting(HeapWalScan *scan, XLogReaderState *record)
+track_image_setting(HeapWalScan *scan, XLogReaderState *record)
 {
 	Size		offset;
 
@@ -213,7 +216,7 @@ note_image_setting(HeapWalScan *scan, XLogReaderState *record)
 }
 
 /*
- * Whether full_page_writes was off somewhere on the trail before lsn.  Where
+ * Whether full_page_writes was off anywhere in the scan before lsn.  Where
  * the WAL does not tell, today's setting stands in.
  */
 bool
@@ -237,7 +240,7 @@ take_record(HeapWalScan *scan, XLogReaderState *record)
 		ignored->last_ignored = scan->last;
 	}
 	if (XLogRecGetRmid(record) == RM_XLOG_ID)
-		note_image_setting(scan, record);
+		track_image_setting(scan, record);
 }
 
 /* Take in one more record, or return false at the end of the range. */
@@ -294,7 +297,7 @@ read_again(HeapWalScan *scan, XLogRecPtr from, XLogRecPtr to)
 }
 
 /*
- * Follow the listed tables, which were ignored, after giving their logs the
+ * Follow the listed tables, which were ignored, after giving their histories the
  * records that they lack.  Do nothing and return false if that would take the
  * bytes read again past the limit.
  */
@@ -369,7 +372,7 @@ sweep(HeapWalScan *scan, List *files)
 }
 
 /*
- * Follow the table whose file has that number, and return its log, which stays
+ * Follow the table whose file has that number, and return its history, which stays
  * at one address.  The companion, unless invalid, is a file that will probably
  * be asked for next and can share the cost of catching up.
  */
@@ -387,10 +390,10 @@ heap_wal_scan_follow(HeapWalScan *scan, Oid file_number, Oid companion)
 					  ALLOWED_BYTES_PER_FILE * hash_get_num_entries(scan->files)))
 			sweep(scan, files);
 	}
-	return &file->log;
+	return &file->history;
 }
 
-/* Empty every log and go back to an earlier start. */
+/* Empty every history and go back to an earlier start. */
 static void
 start_over(HeapWalScan *scan, XLogRecPtr start)
 {
@@ -405,24 +408,81 @@ start_over(HeapWalScan *scan, XLogRecPtr start)
 	start_at(scan, start);
 }
 
+/* Can the segment of lsn be read?  Warns if the archive fails to supply it. */
+static bool
+can_read_segment(XLogRecPtr lsn)
+{
+	const char *problem;
+
+	if (wal_segment_is_present(lsn))
+		return true;
+	if (lsn < wal_oldest_readable())
+		return false;
+
+	problem = wal_archive_check(lsn, NO_TIMEOUT);
+	if (problem != NULL)
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("could not read the WAL back to the checkpoint before the range"),
+				errdetail_internal("%s", problem),
+				errhint("Old rows that need this WAL are reported as missing."));
+	return problem == NULL;
+}
+
 /*
- * The redo pointer in force at the start of the range's transactions, or an
- * earlier one; failing that, the oldest WAL.
+ * The redo pointer of the last checkpoint record before lsn, found by reading
+ * backward a segment at a time.  If there is none, the oldest WAL that can be read.
  */
 static XLogRecPtr
-checkpoint_before_range(void)
+find_checkpoint_before(XLogRecPtr lsn)
+{
+	XLogRecPtr	redo = InvalidXLogRecPtr;
+
+	/* The checkpoint began before its record: go on back to there too. */
+	while ((XLogRecPtrIsInvalid(redo) || redo < lsn) && can_read_segment(lsn - 1))
+	{
+		XLogRecPtr	from = wal_segment_start(lsn - 1);
+
+		if (XLogRecPtrIsInvalid(redo))
+		{
+			XLogReaderState *reader = wal_open(from, lsn);
+
+			wal_skim(reader, SKIM_DATA);
+			while (wal_next(reader))
+			{
+				if (wal_is_xlog(reader, XLOG_CHECKPOINT_ONLINE) || wal_is_xlog(reader, XLOG_CHECKPOINT_SHUTDOWN))
+					redo = ((const CheckPoint *) XLogRecGetData(reader))->redo;
+			}
+			wal_close(reader);
+		}
+		lsn = from;
+	}
+	return Max(redo, lsn);
+}
+
+/* The LSN of the start that scan->point names, or the nearest to it that there is. */
+static XLogRecPtr
+find_start(const HeapWalScan *scan)
 {
 	XLogRecPtr	redo = range_redo_lsn();
 
 	if (XLogRecPtrIsInvalid(redo))
 		redo = GetRedoRecPtr();
-	return redo <= range_restart_lsn() ? redo : wal_oldest();
+	if (scan->point == SCAN_FROM_CHECKPOINT && redo <= range_restart_lsn() &&
+		(wal_is_present(redo) || (wal_is_readable(redo) && wal_archive_check(redo, NO_TIMEOUT) == NULL)))
+		return redo;
+	if (!wal_archive_is_enabled())
+		return wal_oldest();
+
+	/* The archive may go back for years, so take one checkpoint at a time. */
+	redo = find_checkpoint_before(scan->start);
+	return scan->point == SCAN_FROM_OLDEST ? lsn_min(redo, wal_oldest()) : redo;
 }
 
 /*
- * Start over at the next start, up to the limit, that gives more WAL, and
- * return whether there was one.  If so, all copies are gone and the caller has
- * to advance again.
+ * Begin again at the nearest earlier start, but none beyond "limit", and return
+ * whether there was one.  If so, all histories are empty and the caller has to
+ * advance the scan again.
  *
  * The checkpoint is not always far enough.  With full_page_writes off a tuple
  * may yet be found where it was inserted, and a promoted standby takes images
@@ -437,7 +497,7 @@ heap_wal_scan_begin_earlier(HeapWalScan *scan, HeapWalScanStart limit)
 		XLogRecPtr	start;
 
 		scan->point++;
-		start = scan->point == SCAN_FROM_CHECKPOINT ? checkpoint_before_range() : wal_oldest();
+		start = find_start(scan);
 		if (start < scan->start)
 			start = range_hold_wal(start);
 		if (start < scan->start)

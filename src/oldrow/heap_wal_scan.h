@@ -1,24 +1,24 @@
 /*
  * heap_wal_scan.h
- *	  A second pass over the WAL that trails decoding and keeps the heap logs of
- *	  the tables whose old rows are asked for.
+ *	  A second scan of the WAL, beside decoding, that keeps the page history of
+ *	  each table whose old rows are asked for.
  */
 #ifndef SLOTCTL_HEAP_WAL_SCAN_H
 #define SLOTCTL_HEAP_WAL_SCAN_H
 
 #include "oldrow/page_history.h"
 
-/* Where the trail may begin, nearest first. */
+/* Where the scan may begin, nearest first. */
 typedef enum HeapWalScanStart
 {
 	SCAN_FROM_RANGE,			/* before the range's transactions */
 	SCAN_FROM_CHECKPOINT,		/* at the checkpoint before that */
-	SCAN_FROM_OLDEST			/* at the oldest WAL there is */
+	SCAN_FROM_OLDEST			/* further back still */
 } HeapWalScanStart;
 
 /*
- * Tells whether a file may yet be asked for, and if so sets its companion as
- * for heap_wal_scan_follow().  A wrong answer costs only time or space.
+ * Tells whether old rows of the table in this file may be asked for later, and
+ * if so sets the file of its TOAST table.  A wrong answer costs only time or space.
  */
 typedef bool (*HeapWalForecast) (Oid tablespace, Oid file_number, Oid *companion);
 

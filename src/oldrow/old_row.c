@@ -127,7 +127,7 @@ deform(HeapTuple tuple, TupleDesc desc, Datum *values, bool *isnull)
 }
 
 static void
-give_up(OldRow *row, int i, const char *why)
+set_unknown(OldRow *row, int i, const char *why)
 {
 	row->values[i] = (Datum) 0;
 	row->isnull[i] = true;
@@ -135,7 +135,7 @@ give_up(OldRow *row, int i, const char *why)
 	row->why_unknown = why;
 }
 
-/* Why the WAL lacks a tuple that the change at lsn did away with. */
+/* Why the WAL lacks a tuple that the change at lsn replaced. */
 static const char *
 why_no_image(XLogRecPtr lsn)
 {
@@ -187,36 +187,43 @@ find_left_alone(Relation relation, XLogRecPtr change_lsn, const OldRow *row)
 }
 
 /*
- * Put in place of each TOAST pointer the value that it stands for.  Of two
- * causes for values being unknown, the one that hinders an undo is given.
+ * Put in place of each TOAST pointer the value that it stands for.  If values
+ * are unknown for two causes, the one that would stop an undo is reported.
  */
 static void
 fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 {
 	TupleDesc	desc = RelationGetDescr(relation);
-	PageHistory *log = NULL;
+	PageHistory *history = NULL;
 	const bool *left_alone = NULL;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
 		struct varlena *value = (struct varlena *) DatumGetPointer(row->values[i]);
+		bool		is_stored = false;
 
 		if (!is_toast_pointer(desc, i, row->values, row->isnull))
 			continue;
-		if (log == NULL)
+		if (history == NULL)
 		{
-			log = heap_wal_scan_follow(scan, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
+			history = heap_wal_scan_follow(scan, file_number(relation->rd_rel->reltoastrelid), InvalidOid);
 			left_alone = find_left_alone(relation, change_lsn, row);
 		}
 
-		value = old_toast_fetch(scan, log, value, change_lsn, left_alone[i]);
+		if (row->keep_pointers)
+			value = old_toast_fetch_deleted(scan, history, value, change_lsn, &is_stored);
+		else
+			value = old_toast_fetch(scan, history, value, change_lsn, left_alone[i]);
+		if (is_stored)
+			continue;
+
 		if (value != NULL)
 			row->values[i] = PointerGetDatum(value);
-		else if (!left_alone[i])
-			give_up(row, i, why_no_image(change_lsn));
+		else if (!left_alone[i] || row->keep_pointers)
+			set_unknown(row, i, why_no_image(change_lsn));
 		else
-			give_up(row, i, row->why_unknown != NULL ? row->why_unknown :
-					"an update logs nothing of an out-of-line value that it leaves alone");
+			set_unknown(row, i, row->why_unknown != NULL ? row->why_unknown :
+						"an update logs nothing of an out-of-line value that it leaves alone");
 	}
 }
 
@@ -268,7 +275,7 @@ old_row_fetch(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 			row->isnull[i] = true;
 		}
 		else if (!found)
-			give_up(row, i, why_no_image(change_lsn));
+			set_unknown(row, i, why_no_image(change_lsn));
 	}
 	fetch_toasted(relation, change_lsn, row);
 }

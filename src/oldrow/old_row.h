@@ -12,10 +12,13 @@
 
 /*
  * The arrays belong to the caller and have one element for each attribute of
- * the relation.  No value points to TOAST storage, though it may be compressed.
+ * the relation.  A value may be compressed.  None points to TOAST storage, unless
+ * the caller sets keep_pointers: then a value that no change up to the end of the
+ * range has deleted may be left as a pointer.
  */
 typedef struct OldRow
 {
+	bool		keep_pointers;
 	Datum	   *values;
 	bool	   *isnull;
 	bool	   *known;			/* false where the WAL does not give the value */

@@ -11,7 +11,8 @@
  * that after its own record is written, so we may have to look ahead.  A value
  * that an UPDATE leaves alone is found only if something else showed it; copies
  * from after the UPDATE are disregarded, or the answer would depend on how far
- * the trail happens to have got.
+ * the scan happens to have got.  old_toast_fetch_deleted() is for a caller that
+ * wants just those later copies.
  */
 #include "postgres.h"
 
@@ -92,28 +93,29 @@ has_same_contents(PageHistorySpace *space, TupleRef ref, const Chunk *chunk)
 }
 
 static void
-index_chunk(PageHistorySpace *space, PageHistory *log, TupleRef ref, const Chunk *chunk)
+index_chunk(PageHistorySpace *space, PageHistory *history, TupleRef ref, const Chunk *chunk)
 {
-	SparseArray value = spill_radix_get(space->indexes, log->chunks, chunk->value_id);
+	SpillRadix	value = spill_radix_get(space->indexes, history->chunks, chunk->value_id);
 	TupleRef	earlier = spill_radix_get(space->indexes, value, (uint32) chunk->sequence);
 
 	if (earlier != 0 && has_same_contents(space, earlier, chunk))
 		return;
+	history->has_ambiguous_chunk |= earlier != 0;
 	spill_radix_set(space->indexes, &value, (uint32) chunk->sequence,
 					earlier == 0 ? ref : AMBIGUOUS);
-	spill_radix_set(space->indexes, &log->chunks, chunk->value_id, value);
+	spill_radix_set(space->indexes, &history->chunks, chunk->value_id, value);
 }
 
 /*
- * Index the chunks of the copies that the log has gained.  The trail cannot do
+ * Index the chunks of the copies that the history has gained.  The scan cannot do
  * that as it goes: the WAL does not say which files are TOAST tables.
  */
 static void
-index_new_copies(PageHistorySpace *space, PageHistory *log)
+index_new_copies(PageHistorySpace *space, PageHistory *history)
 {
-	for (; log->ncopies_indexed < log->ncopies; log->ncopies_indexed++)
+	for (; history->ncopies_indexed < history->ncopies; history->ncopies_indexed++)
 	{
-		PageCopy	copy = spill_radix_get(space->contents, log->copies, log->ncopies_indexed);
+		PageCopy	copy = spill_radix_get(space->contents, history->copies, history->ncopies_indexed);
 		int			count = page_copy_count(space->contents, copy);
 
 		CHECK_FOR_INTERRUPTS();
@@ -123,31 +125,31 @@ index_new_copies(PageHistorySpace *space, PageHistory *log)
 
 			if (!read_chunk(space, tuple_ref(copy, offset), &chunk))
 				continue;
-			index_chunk(space, log, tuple_ref(copy, offset), &chunk);
+			index_chunk(space, history, tuple_ref(copy, offset), &chunk);
 			pfree(chunk.tuple.t_data);
 		}
 	}
 }
 
 static TupleRef
-look_up(PageHistorySpace *space, PageHistory *log, Oid value_id, int32 sequence)
+look_up(PageHistorySpace *space, PageHistory *history, Oid value_id, int32 sequence)
 {
-	index_new_copies(space, log);
+	index_new_copies(space, history);
 	return spill_radix_get(space->indexes,
-						   spill_radix_get(space->indexes, log->chunks, value_id), sequence);
+						   spill_radix_get(space->indexes, history->chunks, value_id), sequence);
 }
 
 /*
- * Move the trail on until the log gains a copy or becomes incomplete.  Return
+ * Advance the scan until the history gains a copy or becomes incomplete.  Return
  * false if the range ends first.
  */
 static bool
-look_ahead(HeapWalScan *scan, const PageHistory *log)
+look_ahead(HeapWalScan *scan, const PageHistory *history)
 {
-	uint64		ncopies = log->ncopies;
-	bool		incomplete = log->incomplete;
+	uint64		ncopies = history->ncopies;
+	bool		incomplete = history->incomplete;
 
-	while (log->ncopies == ncopies && log->incomplete == incomplete)
+	while (history->ncopies == ncopies && history->incomplete == incomplete)
 	{
 		if (!heap_wal_scan_step(scan))
 			return false;
@@ -157,14 +159,14 @@ look_ahead(HeapWalScan *scan, const PageHistory *log)
 
 /* Find and read a chunk of a row that was replaced at change_lsn. */
 static bool
-find_chunk(HeapWalScan *scan, PageHistory *log, Oid value_id, int32 sequence,
+find_chunk(HeapWalScan *scan, PageHistory *history, Oid value_id, int32 sequence,
 		   XLogRecPtr change_lsn, bool left_alone, Chunk *chunk)
 {
 	PageHistorySpace *space = heap_wal_scan_space(scan);
 
 	for (;;)
 	{
-		TupleRef	ref = look_up(space, log, value_id, sequence);
+		TupleRef	ref = look_up(space, history, value_id, sequence);
 		bool		more;
 
 		if (ref == AMBIGUOUS)
@@ -177,11 +179,11 @@ find_chunk(HeapWalScan *scan, PageHistory *log, Oid value_id, int32 sequence,
 		if (left_alone)
 			more = heap_wal_scan_begin_earlier(scan, SCAN_FROM_CHECKPOINT);
 		else
-			more = log->incomplete && heap_wal_scan_begin_earlier(scan, SCAN_FROM_OLDEST);
+			more = history->incomplete && heap_wal_scan_begin_earlier(scan, SCAN_FROM_OLDEST);
 
 		if (more)
 			heap_wal_scan_advance(scan, change_lsn);
-		else if (left_alone || !look_ahead(scan, log))
+		else if (left_alone || !look_ahead(scan, history))
 			return false;
 	}
 }
@@ -199,10 +201,10 @@ report_misfit(Oid value_id, XLogRecPtr change_lsn)
 /*
  * The value that an on-disk TOAST pointer in the row replaced at change_lsn
  * stood for, still compressed if it was, or NULL if the WAL lacks part of it.
- * The log is that of the TOAST table, and the trail has reached the change.
+ * The history is that of the TOAST table, and the scan has reached the change.
  */
 struct varlena *
-old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *pointer,
+old_toast_fetch(HeapWalScan *scan, PageHistory *history, const struct varlena *pointer,
 				XLogRecPtr change_lsn, bool left_alone)
 {
 	struct varatt_external external;
@@ -217,7 +219,7 @@ old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *point
 	{
 		Chunk		chunk;
 
-		if (!find_chunk(scan, log, external.va_valueid, sequence, change_lsn, left_alone, &chunk))
+		if (!find_chunk(scan, history, external.va_valueid, sequence, change_lsn, left_alone, &chunk))
 		{
 			if (value != NULL)
 				pfree(value);
@@ -240,5 +242,21 @@ old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *point
 		SET_VARSIZE_COMPRESSED(value, VARHDRSZ + size);
 	else
 		report_misfit(external.va_valueid, change_lsn);
+	return value;
+}
+
+/*
+ * Like old_toast_fetch(), but searches up to the end of the range, whether or not
+ * this change deleted the value.  If it returns NULL, *is_stored tells whether
+ * it is certain that no change up to there did, so that the TOAST table has it.
+ */
+struct varlena *
+old_toast_fetch_deleted(HeapWalScan *scan, PageHistory *history, const struct varlena *pointer,
+						XLogRecPtr change_lsn, bool *is_stored)
+{
+	struct varlena *value = old_toast_fetch(scan, history, pointer, change_lsn, false);
+
+	/* Unless the history is incomplete, it has a copy of every deleted chunk. */
+	*is_stored = value == NULL && !history->incomplete && !history->has_ambiguous_chunk;
 	return value;
 }

@@ -7,7 +7,9 @@
 
 #include "oldrow/heap_wal_scan.h"
 
-extern struct varlena *old_toast_fetch(HeapWalScan *scan, PageHistory *log, const struct varlena *pointer,
+extern struct varlena *old_toast_fetch(HeapWalScan *scan, PageHistory *history, const struct varlena *pointer,
 									   XLogRecPtr change_lsn, bool left_alone);
+extern struct varlena *old_toast_fetch_deleted(HeapWalScan *scan, PageHistory *history, const struct varlena *pointer,
+											   XLogRecPtr change_lsn, bool *is_stored);
 
 #endif							/* SLOTCTL_OLD_TOAST_H */

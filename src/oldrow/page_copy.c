@@ -1,6 +1,6 @@
 /*
  * page_copy.c
- *	  Copies, in scratch space, of tuples and heap pages met in the WAL.
+ *	  Copies, in a spill area, of tuples and heap pages met in the WAL.
  *
  * A copy is a CopyHeader followed by a tuple's body, by a page less its free
  * space, or by nothing.  The last kind stands where the WAL shows that contents
@@ -45,6 +45,7 @@ typedef struct CopyHeader
 	uint8		kind;			/* a CopyKind */
 } CopyHeader;
 
+/* Record that the contents changed at lsn in a way that the WAL does not show. */
 PageCopy
 page_copy_nothing(SpillArea *spill, XLogRecPtr lsn)
 {
@@ -53,6 +54,7 @@ page_copy_nothing(SpillArea *spill, XLogRecPtr lsn)
 	return spill_area_append(spill, &header, sizeof(header));
 }
 
+/* Copy a tuple that the record at lsn places, or nothing if it is not logged whole. */
 PageCopy
 page_copy_tuple(SpillArea *spill, XLogRecPtr lsn, const PlacedTuple *tuple)
 {

@@ -1,6 +1,6 @@
 /*
  * page_copy.h
- *	  Copies, in scratch space, of tuples and heap pages met in the WAL.
+ *	  Copies, in a spill area, of tuples and heap pages met in the WAL.
  */
 #ifndef SLOTCTL_PAGE_COPY_H
 #define SLOTCTL_PAGE_COPY_H

@@ -5,7 +5,7 @@
  *
  * Why this is exact: a tuple gets to a block and offset only through a record
  * that logs it or the whole page, and its data neither changes nor moves to
- * another offset while it lives.  So if a log is given every record of its
+ * another offset while it lives.  So if a history is given every record of its
  * table from some point on, the tuple that a change replaces is in the later
  * of two copies: the page's latest image, and the latest tuple placed at that
  * offset.  If there is neither, the tuple is older than that point.
@@ -25,7 +25,7 @@
 
 /* A page's elements of PageHistory.latest: its image, then one for each offset. */
 #define WHOLE_PAGE InvalidOffsetNumber
-#define ELEMENTS_PER_PAGE TYPEALIGN(SPARSE_ARRAY_FANOUT, MaxHeapTuplesPerPage + 1)
+#define ELEMENTS_PER_PAGE TYPEALIGN(SPILL_RADIX_FANOUT, MaxHeapTuplesPerPage + 1)
 
 /* No record that names a table is shorter, so each change has an element. */
 #define MIN_CHANGE_SIZE \
@@ -33,9 +33,9 @@
 	 sizeof(BlockNumber))
 
 /*
- * Set up, under the current memory context, space that spills beyond the given
- * number of bytes.  It is split so that what flows by in WAL order does not
- * push out the indexes, which are used again and again.
+ * Set up the space, under the current memory context.  It spills to disk beyond
+ * the given number of bytes.  It has two areas, so that contents, which arrive in
+ * WAL order, do not push out the indexes, which are used again and again.
  */
 void
 page_history_open(PageHistorySpace *space, XLogRecPtr first_change, Size memory)
@@ -43,12 +43,12 @@ page_history_open(PageHistorySpace *space, XLogRecPtr first_change, Size memory)
 	space->contents = spill_area_create(memory / 2);
 	space->indexes = spill_area_create(memory / 2);
 	space->first_change = first_change;
-	space->replaced = EMPTY_SPARSE_ARRAY;
-	space->successors = EMPTY_SPARSE_ARRAY;
+	space->replaced = EMPTY_SPILL_RADIX;
+	space->successors = EMPTY_SPILL_RADIX;
 }
 
 /*
- * Free the space.  Logs that used it must be zeroed before they are used again.
+ * Free the space.  Histories that used it must be zeroed before they are used again.
  */
 void
 page_history_close(PageHistorySpace *space)
@@ -85,15 +85,15 @@ main_block(XLogReaderState *record, uint8 block_id)
 }
 
 static void
-remember(PageHistorySpace *space, PageHistory *log, BlockNumber block, OffsetNumber offset,
+remember(PageHistorySpace *space, PageHistory *history, BlockNumber block, OffsetNumber offset,
 		 PageCopy copy)
 {
-	spill_radix_set(space->indexes, &log->latest, tuple_index(block, offset), copy);
-	spill_radix_set(space->contents, &log->copies, log->ncopies++, copy);
+	spill_radix_set(space->indexes, &history->latest, tuple_index(block, offset), copy);
+	spill_radix_set(space->contents, &history->copies, history->ncopies++, copy);
 }
 
 static void
-remember_pages(PageHistorySpace *space, PageHistory *log, XLogReaderState *record)
+remember_pages(PageHistorySpace *space, PageHistory *history, XLogReaderState *record)
 {
 	for (int id = 0; id <= XLogRecMaxBlockId(record); id++)
 	{
@@ -102,33 +102,33 @@ remember_pages(PageHistorySpace *space, PageHistory *log, XLogReaderState *recor
 		if (block == InvalidBlockNumber)
 			continue;
 		if (XLogRecHasBlockImage(record, id))
-			remember(space, log, block, WHOLE_PAGE,
+			remember(space, history, block, WHOLE_PAGE,
 					 page_copy_image(space->contents, record, id));
 		else if (XLogRecGetRmid(record) == RM_GENERIC_ID)
-			remember(space, log, block, WHOLE_PAGE,
+			remember(space, history, block, WHOLE_PAGE,
 					 page_copy_nothing(space->contents, record->ReadRecPtr));
 	}
 }
 
 static void
-remember_tuples(PageHistorySpace *space, PageHistory *log, XLogReaderState *record,
+remember_tuples(PageHistorySpace *space, PageHistory *history, XLogReaderState *record,
 				const PlacedTuple *tuples, int ntuples)
 {
 	BlockNumber block = main_block(record, 0);
 
 	for (int i = 0; i < ntuples; i++)
-		remember(space, log, block, tuples[i].offset,
+		remember(space, history, block, tuples[i].offset,
 				 page_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
 }
 
 /* The tuple that is now at an offset of one of the record's blocks, or zero. */
 static TupleRef
-find_tuple(PageHistorySpace *space, const PageHistory *log, XLogReaderState *record,
+find_tuple(PageHistorySpace *space, const PageHistory *history, XLogReaderState *record,
 		   uint8 block_id, OffsetNumber offset)
 {
 	BlockNumber block = main_block(record, block_id);
-	PageCopy	image = spill_radix_get(space->indexes, log->latest, tuple_index(block, WHOLE_PAGE));
-	PageCopy	placed = spill_radix_get(space->indexes, log->latest, tuple_index(block, offset));
+	PageCopy	image = spill_radix_get(space->indexes, history->latest, tuple_index(block, WHOLE_PAGE));
+	PageCopy	placed = spill_radix_get(space->indexes, history->latest, tuple_index(block, offset));
 	PageCopy	latest = Max(image, placed);
 
 	return latest == NO_PAGE_COPY ? 0 : tuple_ref(latest, offset);
@@ -152,15 +152,15 @@ check_own_image(PageHistorySpace *space, XLogReaderState *record, TupleRef ref, 
 
 /* The successor is NULL for a DELETE. */
 static void
-remember_change(PageHistorySpace *space, PageHistory *log, XLogReaderState *record,
+remember_change(PageHistorySpace *space, PageHistory *history, XLogReaderState *record,
 				const ReplacedTuple *old, const PlacedTuple *successor)
 {
 	uint64		change = change_index(space, record->ReadRecPtr);
-	TupleRef	ref = find_tuple(space, log, record, old->block_id, old->offset);
+	TupleRef	ref = find_tuple(space, history, record, old->block_id, old->offset);
 
 	if (ref == 0)
 	{
-		log->incomplete = true;
+		history->incomplete = true;
 		return;
 	}
 	if (XLogRecHasBlockImage(record, old->block_id))
@@ -169,29 +169,29 @@ remember_change(PageHistorySpace *space, PageHistory *log, XLogReaderState *reco
 	spill_radix_set(space->contents, &space->replaced, change, ref);
 	if (successor != NULL && (successor->header.t_infomask & HEAP_HASEXTERNAL))
 		spill_radix_set(space->contents, &space->successors, change,
-						find_tuple(space, log, record, 0, successor->offset));
+						find_tuple(space, history, record, 0, successor->offset));
 }
 
 /*
- * Take in the next record of the log's table.  None that has an image of a
+ * Take in the next record of the history's table.  None that has an image of a
  * page or changes a tuple's data may be left out.
  */
 void
-page_history_apply(PageHistorySpace *space, PageHistory *log, XLogReaderState *record)
+page_history_apply(PageHistorySpace *space, PageHistory *history, XLogReaderState *record)
 {
 	PlacedTuple placed[MaxHeapTuplesPerPage];
 	int			nplaced = heap_record_places(record, placed);
 	ReplacedTuple old;
 
-	remember_pages(space, log, record);
+	remember_pages(space, history, record);
 	if (nplaced > 0 && !XLogRecHasBlockImage(record, 0))
-		remember_tuples(space, log, record, placed, nplaced);
+		remember_tuples(space, history, record, placed, nplaced);
 	if (record->ReadRecPtr >= space->first_change && heap_record_replaces(record, &old))
-		remember_change(space, log, record, &old, nplaced > 0 ? placed : NULL);
+		remember_change(space, history, record, &old, nplaced > 0 ? placed : NULL);
 }
 
 static bool
-read_for_change(PageHistorySpace *space, SparseArray refs, XLogRecPtr change_lsn, HeapTuple tuple)
+read_for_change(PageHistorySpace *space, SpillRadix refs, XLogRecPtr change_lsn, HeapTuple tuple)
 {
 	TupleRef	ref;
 

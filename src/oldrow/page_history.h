@@ -12,30 +12,31 @@
 /* What is known of one table's main fork.  All zeros means nothing. */
 typedef struct PageHistory
 {
-	SparseArray latest;			/* PageCopy by block and offset */
-	SparseArray copies;			/* every PageCopy, oldest first */
+	SpillRadix	latest;			/* PageCopy by block and offset */
+	SpillRadix	copies;			/* every PageCopy, oldest first */
 	uint64		ncopies;
 	bool		incomplete;		/* was a tuple replaced that no copy has? */
 
 	/* For TOAST tables; see old_toast.c. */
-	SparseArray chunks;			/* by value, arrays of TupleRef by sequence */
+	SpillRadix	chunks;			/* by value, arrays of TupleRef by sequence */
 	uint64		ncopies_indexed;
+	bool		has_ambiguous_chunk;
 } PageHistory;
 
-/* The space that all logs share. */
+/* The space that all histories share. */
 typedef struct PageHistorySpace
 {
 	SpillArea  *contents;		/* copies, and arrays that are in WAL order */
 	SpillArea  *indexes;		/* the other arrays */
 	XLogRecPtr	first_change;	/* no earlier change is asked about */
-	SparseArray replaced;		/* TupleRef by the LSN of the change */
-	SparseArray successors;		/* likewise, for new tuples with TOAST */
+	SpillRadix	replaced;		/* TupleRef by the LSN of the change */
+	SpillRadix	successors;		/* likewise, for new tuples with TOAST */
 } PageHistorySpace;
 
 extern void page_history_open(PageHistorySpace *space, XLogRecPtr first_change, Size memory);
 extern void page_history_close(PageHistorySpace *space);
 
-extern void page_history_apply(PageHistorySpace *space, PageHistory *log, XLogReaderState *record);
+extern void page_history_apply(PageHistorySpace *space, PageHistory *history, XLogReaderState *record);
 extern bool page_history_replaced(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
 extern bool page_history_successor(PageHistorySpace *space, XLogRecPtr change_lsn, HeapTuple tuple);
 

@@ -1,6 +1,6 @@
 /*
  * spill_area.c
- *	  Space that grows without bound in a bounded amount of memory.
+ *	  Byte-addressed space that spills to disk beyond a given amount of memory.
  *
  * The space is a temporary file behind a direct-mapped cache.  Memory is taken
  * as the space grows, and the file is made only when two blocks first compete
@@ -25,7 +25,7 @@
 #define EXTENT_SIZE (FRAMES_PER_EXTENT * BLOCK_SIZE)
 #define MAX_EXTENTS (64 * 1024)
 
-#define NOTES 256
+#define SHORTCUTS 256
 
 #define NO_BLOCK PG_UINT64_MAX
 
@@ -42,7 +42,7 @@ struct SpillArea
 	File		file;			/* -1 until something spills */
 	SpillAddress end;			/* the first byte not handed out */
 	uint64		nblocks;
-	SpillNote	notes[NOTES];
+	SpillShortcut shortcuts[SHORTCUTS];
 	uint32		nextents;		/* a power of two */
 	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
 };
@@ -59,7 +59,7 @@ spill_area_create(Size memory)
 	MemoryContext context;
 	SpillArea  *spill;
 
-	context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scratch",
+	context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl spill area",
 									ALLOCSET_SMALL_SIZES);
 	spill = MemoryContextAllocZero(context,
 								   offsetof(SpillArea, extents) + nextents * sizeof(Extent *));
@@ -70,6 +70,7 @@ spill_area_create(Size memory)
 	return spill;
 }
 
+/* Free the memory and remove the file. */
 void
 spill_area_destroy(SpillArea *spill)
 {
@@ -172,6 +173,7 @@ spill_area_append(SpillArea *spill, const void *data, Size size)
 	return start;
 }
 
+/* Copy out bytes that were appended. */
 void
 spill_area_read(SpillArea *spill, SpillAddress address, void *data, Size size)
 {
@@ -203,6 +205,7 @@ spill_area_append_words(SpillArea *spill, int count)
 	return start;
 }
 
+/* Read one of the words from spill_area_append_words(). */
 uint64
 spill_area_get_word(SpillArea *spill, SpillAddress address)
 {
@@ -212,15 +215,16 @@ spill_area_get_word(SpillArea *spill, SpillAddress address)
 	return word;
 }
 
+/* Overwrite such a word. */
 void
 spill_area_set_word(SpillArea *spill, SpillAddress address, uint64 word)
 {
 	memcpy(locate(spill, address, true), &word, sizeof(word));
 }
 
-/* One of a few notes, which may hold what was put there for another hash. */
-SpillNote *
-spill_area_note(SpillArea *spill, uint64 hash)
+/* The shortcut for a hash value.  It may hold what was stored for another. */
+SpillShortcut *
+spill_area_shortcut(SpillArea *spill, uint64 hash)
 {
-	return &spill->notes[hash % NOTES];
+	return &spill->shortcuts[hash % SHORTCUTS];
 }

@@ -1,14 +1,14 @@
 /*
  * spill_radix.c
- *	  Arrays of 64-bit words in scratch space, zero wherever nothing was set.
+ *	  Arrays of 64-bit words in a spill area, zero wherever nothing was set.
  *
  * An array is a radix tree, no higher than its largest index needs.  Unlike a
  * hash table it keeps neighbours together, so that a walk along a table or
  * along the WAL stays cheap after the space has spilled.
  *
  * Nodes are aligned to their size, which leaves the low bits of the root's
- * address free for the height.  They never move, so the way to a leaf that was
- * used lately is noted and not walked again.
+ * address free for the height.  They never move, so the address of a leaf
+ * that was used lately is cached.
  */
 #include "postgres.h"
 
@@ -16,27 +16,27 @@
 
 #define BITS_PER_LEVEL 6
 #define MAX_HEIGHT 10
-#define NODE_SIZE (SPARSE_ARRAY_FANOUT * sizeof(uint64))
+#define NODE_SIZE (SPILL_RADIX_FANOUT * sizeof(uint64))
 
-StaticAssertDecl(SPARSE_ARRAY_FANOUT == 1 << BITS_PER_LEVEL,
+StaticAssertDecl(SPILL_RADIX_FANOUT == 1 << BITS_PER_LEVEL,
 				 "a node has one word for each value of a level's bits");
 
 static inline int
-height_of(SparseArray array)
+height_of(SpillRadix array)
 {
 	return (int) (array % NODE_SIZE);
 }
 
 static inline SpillAddress
-root_of(SparseArray array)
+root_of(SpillRadix array)
 {
 	return array - array % NODE_SIZE;
 }
 
 static inline bool
-reaches(SparseArray array, uint64 index)
+reaches(SpillRadix array, uint64 index)
 {
-	return array != EMPTY_SPARSE_ARRAY &&
+	return array != EMPTY_SPILL_RADIX &&
 		index >> (height_of(array) * BITS_PER_LEVEL) == 0;
 }
 
@@ -44,37 +44,38 @@ reaches(SparseArray array, uint64 index)
 static inline SpillAddress
 word_of(SpillAddress node, int level, uint64 index)
 {
-	return node + (index >> (level * BITS_PER_LEVEL)) % SPARSE_ARRAY_FANOUT * sizeof(uint64);
+	return node + (index >> (level * BITS_PER_LEVEL)) % SPILL_RADIX_FANOUT * sizeof(uint64);
 }
 
-static inline SpillNote *
-note_for(SpillArea *spill, SparseArray array, uint64 index)
+static inline SpillShortcut *
+shortcut_for(SpillArea *spill, SpillRadix array, uint64 index)
 {
-	return spill_area_note(spill, array / NODE_SIZE + index / SPARSE_ARRAY_FANOUT);
+	return spill_area_shortcut(spill, array / NODE_SIZE + index / SPILL_RADIX_FANOUT);
 }
 
 static inline bool
-has_leaf(const SpillNote *note, SparseArray array, uint64 index)
+has_leaf(const SpillShortcut *shortcut, SpillRadix array, uint64 index)
 {
-	return note->owner == array && note->key == index / SPARSE_ARRAY_FANOUT;
+	return shortcut->owner == array && shortcut->key == index / SPILL_RADIX_FANOUT;
 }
 
 static inline void
-note_leaf(SpillNote *note, SparseArray array, uint64 index, SpillAddress leaf)
+remember_leaf(SpillShortcut *shortcut, SpillRadix array, uint64 index, SpillAddress leaf)
 {
-	note->owner = array;
-	note->key = index / SPARSE_ARRAY_FANOUT;
-	note->address = leaf;
+	shortcut->owner = array;
+	shortcut->key = index / SPILL_RADIX_FANOUT;
+	shortcut->address = leaf;
 }
 
+/* Read an element; zero if it was never set. */
 uint64
-spill_radix_get(SpillArea *spill, SparseArray array, uint64 index)
+spill_radix_get(SpillArea *spill, SpillRadix array, uint64 index)
 {
-	SpillNote  *note = note_for(spill, array, index);
+	SpillShortcut *shortcut = shortcut_for(spill, array, index);
 
 	if (!reaches(array, index))
 		return 0;
-	if (!has_leaf(note, array, index))
+	if (!has_leaf(shortcut, array, index))
 	{
 		SpillAddress node = root_of(array);
 
@@ -82,14 +83,14 @@ spill_radix_get(SpillArea *spill, SparseArray array, uint64 index)
 			node = spill_area_get_word(spill, word_of(node, level, index));
 		if (node == 0)
 			return 0;
-		note_leaf(note, array, index, node);
+		remember_leaf(shortcut, array, index, node);
 	}
-	return spill_area_get_word(spill, word_of(note->address, 0, index));
+	return spill_area_get_word(spill, word_of(shortcut->address, 0, index));
 }
 
 /* The leaf for an index that the array reaches, made if need be. */
 static SpillAddress
-make_leaf(SpillArea *spill, SparseArray array, uint64 index)
+make_leaf(SpillArea *spill, SpillRadix array, uint64 index)
 {
 	SpillAddress node = root_of(array);
 
@@ -100,7 +101,7 @@ make_leaf(SpillArea *spill, SparseArray array, uint64 index)
 		node = spill_area_get_word(spill, link);
 		if (node == 0)
 		{
-			node = spill_area_append_words(spill, SPARSE_ARRAY_FANOUT);
+			node = spill_area_append_words(spill, SPILL_RADIX_FANOUT);
 			spill_area_set_word(spill, link, node);
 		}
 	}
@@ -109,22 +110,22 @@ make_leaf(SpillArea *spill, SparseArray array, uint64 index)
 
 /* Set an element, whose index is below 2^60.  This may change *array. */
 void
-spill_radix_set(SpillArea *spill, SparseArray *array, uint64 index, uint64 value)
+spill_radix_set(SpillArea *spill, SpillRadix *array, uint64 index, uint64 value)
 {
-	SpillNote  *note;
+	SpillShortcut *shortcut;
 
 	Assert(index >> (MAX_HEIGHT * BITS_PER_LEVEL) == 0);
 
 	while (!reaches(*array, index))
 	{
-		SpillAddress node = spill_area_append_words(spill, SPARSE_ARRAY_FANOUT);
+		SpillAddress node = spill_area_append_words(spill, SPILL_RADIX_FANOUT);
 
 		spill_area_set_word(spill, node, root_of(*array));
 		*array = node + height_of(*array) + 1;
 	}
 
-	note = note_for(spill, *array, index);
-	if (!has_leaf(note, *array, index))
-		note_leaf(note, *array, index, make_leaf(spill, *array, index));
-	spill_area_set_word(spill, word_of(note->address, 0, index), value);
+	shortcut = shortcut_for(spill, *array, index);
+	if (!has_leaf(shortcut, *array, index))
+		remember_leaf(shortcut, *array, index, make_leaf(spill, *array, index));
+	spill_area_set_word(spill, word_of(shortcut->address, 0, index), value);
 }

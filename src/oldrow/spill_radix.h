@@ -1,6 +1,6 @@
 /*
  * spill_radix.h
- *	  Arrays of 64-bit words in scratch space, zero wherever nothing was set.
+ *	  Arrays of 64-bit words in a spill area, zero wherever nothing was set.
  */
 #ifndef SLOTCTL_SPILL_RADIX_H
 #define SLOTCTL_SPILL_RADIX_H
@@ -8,14 +8,14 @@
 #include "oldrow/spill_area.h"
 
 /* Space is taken for this many neighbouring elements at a time. */
-#define SPARSE_ARRAY_FANOUT 64
+#define SPILL_RADIX_FANOUT 64
 
 /* One word stands for a whole array, so an array can hold arrays. */
-typedef uint64 SparseArray;
+typedef uint64 SpillRadix;
 
-#define EMPTY_SPARSE_ARRAY ((SparseArray) 0)
+#define EMPTY_SPILL_RADIX ((SpillRadix) 0)
 
-extern uint64 spill_radix_get(SpillArea *spill, SparseArray array, uint64 index);
-extern void spill_radix_set(SpillArea *spill, SparseArray *array, uint64 index, uint64 value);
+extern uint64 spill_radix_get(SpillArea *spill, SpillRadix array, uint64 index);
+extern void spill_radix_set(SpillArea *spill, SpillRadix *array, uint64 index, uint64 value);
 
 #endif							/* SLOTCTL_SPILL_RADIX_H */
