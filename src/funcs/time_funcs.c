@@ -26,7 +26,7 @@ require_wal(XLogRecPtr lsn)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the WAL at %X/%X is no longer in pg_wal", LSN_FORMAT_ARGS(lsn)),
-				errdetail("The oldest segment is %s.", wal_segment_name(wal_oldest())),
+				errdetail_internal("%s The oldest segment is %s.", wal_why_missing(lsn), wal_segment_name(wal_oldest())),
 				errhint("The oldest position that works is %X/%X.", LSN_FORMAT_ARGS(wal_oldest())));
 }
 

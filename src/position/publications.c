@@ -27,7 +27,7 @@ committed_before(TransactionId xid, XLogRecPtr position, const RestartPlan *plan
 	if (TransactionIdPrecedes(xid, plan->xmin))
 		return true;
 
-	reader = wal_open(lsn_max(plan->read_lsn, wal_oldest()), position);
+	reader = wal_open(lsn_max(plan->read_lsn, wal_oldest_readable()), position);
 	while (!found && wal_next(reader))
 	{
 		TransactionId *subxids;

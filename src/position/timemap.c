@@ -20,6 +20,7 @@
 #include "history/marks.h"
 #include "position/timemap.h"
 #include "restart/restart_point.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
 
 /* Less WAL than this is read through rather than bisected. */
@@ -67,6 +68,48 @@ time_after_all_before(XLogRecPtr from, XLogRecPtr to, TimestampTz wanted)
 }
 
 /*
+ * Without a mark: looks for a readable LSN before which every commit is earlier
+ * than the time, and returns whether it found one.  Otherwise *low is the oldest
+ * that it could read, and *problem is what the archive said, or NULL.
+ *
+ * Nobody tells how far back the archive goes.  So the steps double until a
+ * segment is missing, and from then on they halve.
+ */
+static bool
+search_backward(TimestampTz time, XLogRecPtr high, XLogRecPtr *low, const char **problem)
+{
+	uint64		step = wal_segment_size;
+	bool		has_overshot = false;
+
+	*low = wal_oldest();
+	*problem = NULL;
+	if (wal_archive_is_enabled())
+		*low = Min(*low, wal_segment_start(high) + wal_segment_size);
+	if (time_after_all_before(*low, high, time) <= time)
+		return true;
+
+	while (wal_archive_is_enabled() && *low > wal_oldest_readable() && step >= (uint64) wal_segment_size)
+	{
+		XLogRecPtr	probe = *low - Min(step, *low - wal_oldest_readable());
+		const char *failure = wal_archive_check(probe, NO_TIMEOUT);
+
+		if (failure != NULL)
+		{
+			*problem = failure;
+			has_overshot = true;
+		}
+		else
+		{
+			*low = probe;
+			if (time_after_all_before(probe, high, time) <= time)
+				return true;
+		}
+		step = has_overshot ? step / 2 : step * 2;
+	}
+	return false;
+}
+
+/*
  * A readable position before which no commit has this time or a later one.
  * InvalidXLogRecPtr if none can be shown.
  */
@@ -81,9 +124,10 @@ time_lower_bound(TimestampTz time)
 		(void) marks_first(marks_from_time(time + 1, ForwardScanDirection), &high);
 	if (!marks_first(marks_from_time(time, BackwardScanDirection), &low) || !wal_is_readable(low.lsn))
 	{
+		const char *problem;
+
 		enough = BISECT_WITHOUT_MARKS;
-		low.lsn = wal_oldest();
-		if (time_after_all_before(low.lsn, high.lsn, time) > time)
+		if (!search_backward(time, high.lsn, &low.lsn, &problem))
 			return InvalidXLogRecPtr;
 	}
 
@@ -140,22 +184,32 @@ refuse_future_time(TimestampTz time)
 static void
 refuse_old_time(TimestampTz time)
 {
-	XLogRecPtr	oldest_wal = wal_oldest();
-	TimestampTz oldest = time_after_all_before(oldest_wal, wal_now(), DT_NOBEGIN);
 	char	   *hint = restart_point_hint(InvalidXLogRecPtr, InvalidXLogRecPtr);
 	char	   *wanted = pstrdup(timestamptz_to_str(time));
+	XLogRecPtr	oldest_wal;
+	TimestampTz oldest;
+	const char *problem;
+	StringInfoData detail;
 	Mark		mark;
 
+	(void) search_backward(time, wal_now(), &oldest_wal, &problem);
+	oldest = time_after_all_before(oldest_wal, wal_now(), DT_NOBEGIN);
 	if (marks_first(marks_from_lsn(oldest_wal, ForwardScanDirection), &mark))
 		oldest = Min(oldest, mark.time);
+
+	initStringInfo(&detail);
+	appendStringInfo(&detail, "The WAL before segment %s %s", wal_segment_name(oldest_wal),
+					 wal_archive_is_enabled() ? "is in neither pg_wal nor the archive" : "is no longer in pg_wal");
+	if (oldest != DT_NOEND)
+		appendStringInfo(&detail, "; the oldest time that can be found is %s", timestamptz_to_str(oldest));
+	appendStringInfoChar(&detail, '.');
+	if (problem != NULL || (problem = wal_archive_advice(oldest_wal - 1)) != NULL)
+		appendStringInfo(&detail, " %s", problem);
+
 	ereport(ERROR,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("time %s is too old to be found exactly", wanted),
-			oldest == DT_NOEND ?
-			errdetail("The WAL before segment %s is no longer in pg_wal.",
-					  wal_segment_name(oldest_wal)) :
-			errdetail("The WAL before segment %s is no longer in pg_wal; the oldest time that can be found is %s.",
-					  wal_segment_name(oldest_wal), timestamptz_to_str(oldest)),
+			errdetail_internal("%s", detail.data),
 			errhint("%s slotctl.lsn_at(time, exact => false) answers from the marks alone.", hint));
 }
 

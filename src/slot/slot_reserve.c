@@ -21,6 +21,7 @@
 #include "base/compat.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
 /* How long to wait for a checkpoint that may be removing the wanted WAL. */
@@ -215,14 +216,19 @@ slot_reserve_wal(XLogRecPtr lsn)
 
 /*
  * For a reader that would rather race a checkpoint than give up: holds what
- * can be held, and returns the first LSN from lsn on that is still there.
+ * can be held, and returns the first LSN from lsn on that is still readable.
+ *
+ * A reader that starts in the archive holds nothing.  It does not need to, and
+ * would fill pg_wal or be ended for passing max_slot_wal_keep_size.
  */
 XLogRecPtr
 slot_reserve_wal_if_possible(XLogRecPtr lsn)
 {
+	if (wal_archive_is_enabled() && lsn < slot_reserve_oldest_lsn())
+		return lsn_max(lsn, wal_oldest_readable());
 	if (slot_reserve_wal(lsn_max(lsn, slot_reserve_oldest_lsn())) != NULL)
 		(void) slot_reserve_wal(GetRedoRecPtr());
-	return lsn_max(lsn, wal_oldest());
+	return lsn_max(lsn, wal_oldest_readable());
 }
 
 /*

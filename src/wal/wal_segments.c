@@ -162,17 +162,29 @@ wal_is_readable(XLogRecPtr lsn)
 	return wal_archive_is_enabled() ? lsn >= wal_oldest_readable() : wal_is_present(lsn);
 }
 
+/*
+ * For a refusal because the WAL from lsn on is not present: sentences on how to
+ * read it all the same.  NULL if nothing suggests that it still exists, or if
+ * slotctl.restore_command is set already.
+ */
+const char *
+wal_archive_advice(XLogRecPtr lsn)
+{
+	if (wal_archive_is_enabled())
+		return NULL;
+	if (file_exists(wal_oldest() - 1))
+		return "The server ignores a removed segment that is copied back into pg_wal. Move such files to another directory, and set slotctl.restore_command to copy them from there.";
+	return XLogArchivingActive() || file_exists(lsn) ? "With slotctl.restore_command set, it is read from the archive." : NULL;
+}
+
 /* For a refusal: sentences that say why the WAL from lsn on is not present. */
 char *
 wal_why_missing(XLogRecPtr lsn)
 {
 	XLogRecPtr	missing = lsn_max(lsn, wal_oldest() - 1);
+	const char *advice = wal_archive_advice(lsn);
 
-	if (file_exists(missing))
-		return psprintf("It needs WAL segment %s, which a checkpoint has removed. The server ignores the file of that name that is in pg_wal now. Move it to another directory, and set slotctl.restore_command to copy it from there.",
-						wal_segment_name(missing));
-	if (!wal_archive_is_enabled() && (XLogArchivingActive() || file_exists(lsn)))
-		return psprintf("It needs WAL segment %s, which is no longer in pg_wal. With slotctl.restore_command set, it is read from the archive.",
-						wal_segment_name(missing));
-	return psprintf("It needs WAL segment %s, which is no longer in pg_wal.", wal_segment_name(missing));
+	return psprintf("It needs WAL segment %s, which %s.%s%s", wal_segment_name(missing),
+					file_exists(missing) ? "a checkpoint has removed" : "is no longer in pg_wal",
+					advice != NULL ? " " : "", advice != NULL ? advice : "");
 }

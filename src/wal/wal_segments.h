@@ -30,6 +30,7 @@ extern XLogRecPtr wal_oldest(void);
 extern bool wal_is_present(XLogRecPtr lsn);
 extern XLogRecPtr wal_oldest_readable(void);
 extern bool wal_is_readable(XLogRecPtr lsn);
+extern const char *wal_archive_advice(XLogRecPtr lsn);
 extern char *wal_why_missing(XLogRecPtr lsn);
 
 extern uint32 wal_page_header_size(XLogRecPtr lsn);
