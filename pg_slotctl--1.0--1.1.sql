@@ -16,6 +16,18 @@
 -- Failover
 --
 
+CREATE FUNCTION slot_states(OUT slot_name name, OUT database name, OUT plugin name,
+                            OUT confirmed_flush_lsn pg_lsn, OUT lag_bytes bigint,
+                            OUT lag_time interval, OUT failover_ready boolean, OUT reason text,
+                            OUT state text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'slotctl_slot_states' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION slot_states IS 'internal: the rows of the slots view';
+COMMENT ON FUNCTION slot_status IS 'internal: the rows of the slots view, without state';
+
+CREATE OR REPLACE VIEW slots AS SELECT * FROM slot_states();
+COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it would survive a failover';
+
 --
 -- Ranges and changes
 --

@@ -46,7 +46,6 @@
 #include "slot/slot_access.h"
 #include "wal/restore_command.h"
 #include "walsender/plugin_wrapper.h"
-#include "walsender/standby_wait.h"
 #include "walsender/walsender_hooks.h"
 
 PG_MODULE_MAGIC;
@@ -110,15 +109,15 @@ define_settings(void)
 				   &slotctl_standby_slots_min_confirmed, -1, 0);
 
 	DefineCustomStringVariable("slotctl.synchronize_slot_names",
-							   "Which slots standbys keep copies of.", NULL,
+							   "Which slots standbys synchronize.", NULL,
 							   &slotctl_synchronize_slot_names, "name_like:%",
 							   PGC_SIGHUP, GUC_LIST_INPUT, slot_filter_check, NULL, NULL);
 	DefineCustomStringVariable("slotctl.standby_slot_names",
 							   "Physical slots that must have flushed a commit before consumers get it.",
 							   NULL, &slotctl_standby_slot_names, "",
-							   PGC_SIGHUP, GUC_LIST_INPUT, standby_wait_check_names, NULL, NULL);
+							   PGC_SIGHUP, GUC_LIST_INPUT, slot_filter_check_standbys, NULL, NULL);
 	DefineCustomEnumVariable("slotctl.on_diverged_consumer",
-							 "What a consumer gets that starts past the fork after a promotion.",
+							 "What a consumer gets that has read past the switchpoint of a promotion.",
 							 NULL, &slotctl_on_diverged_consumer, DIVERGED_ERROR, diverged_actions,
 							 PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable("slotctl.on_earlier_start",

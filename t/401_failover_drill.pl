@@ -58,6 +58,7 @@ same_stream(
 	control_from($confirmed{young}),
 	'a young slot is whole at the instant of promotion');
 
+mark($new);
 my $position = position_of($new, 'cdc');
 ok( lsn_number($position) >= lsn_number($published)
 	  && lsn_number($position) <= lsn_number($confirmed{cdc}),

@@ -88,7 +88,7 @@ sql($restored,
 );
 like(
 	import_slots($restored, export_slots($primary)),
-	qr/^cdc\|refused\|.*past the fork/,
+	qr/^cdc\|refused\|.*past the switchpoint/,
 	'a restore to before the export refuses it');
 
 done_testing();

@@ -10,7 +10,8 @@ use Test::More;
 
 my %open_to = (
 	plain => qr/^$/,
-	monitor => qr/^(?:history|history_status|slots|slot_status|lsn_at|time_at
+	monitor =>
+	  qr/^(?:history|history_status|slots|slot_status|slot_states|lsn_at|time_at
 		|consistent_point|txn_lsn_time|carried_slots|history_disabled)$/x);
 
 my $node = start_node('main');

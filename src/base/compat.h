@@ -326,6 +326,18 @@ cleanup_horizon(XLogReaderState *record)
 #define slot_is_synced(slot) false
 #endif
 
+/*
+ * If the acquired slot has the failover flag, waits as the server's own readers
+ * do until the slots in synchronized_standby_slots have confirmed the LSN.
+ */
+static inline void
+slot_wait_for_server_standbys(XLogRecPtr lsn)
+{
+#if SERVER_SYNCS_SLOTS
+	WaitForStandbyConfirmation(lsn);
+#endif
+}
+
 static inline bool
 slot_is_invalidated(const ReplicationSlot *slot)
 {

@@ -15,12 +15,14 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "bgworker/db_standby.h"
+#include "failover/promotion.h"
 #include "failover/slot_sync.h"
 #include "history/keeper.h"
 #include "restart/verify_horizon.h"
 #include "restart/verify_standby.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
+#include "wal/timelines.h"
 #include "wal/wal_reader.h"
 
 /* Makes a keeper.  Returns the oldest LSN from which it has WAL and rewrite mappings. */
@@ -132,13 +134,15 @@ db_standby_cycle(CycleResult *result)
 	if (keeper_read(MyDatabaseId) == NULL)
 		move_standby_keeper(&newest, sync.horizon_xmin);
 	slot_sync_update(&sync);
+	if (!RecoveryInProgress())
+		return;
 	move_standby_keeper(&newest, sync.horizon_xmin);
 	result->horizon_xmin = sync.horizon_xmin;
 }
 
-/* The names of this database's slots, keeper included, that have the role. */
+/* The names of this database's slots, the keeper included. */
 static List *
-slots_in_role(SlotRole role)
+slot_names_here(void)
 {
 	List	   *names = NIL;
 	ListCell   *cell;
@@ -147,48 +151,87 @@ slots_in_role(SlotRole role)
 	{
 		ReplicationSlot *slot = lfirst(cell);
 
-		if (slot->data.database == MyDatabaseId && slot_meta_read(NameStr(slot->data.name)).role == role)
+		if (slot->data.database == MyDatabaseId)
 			names = lappend(names, NameStr(slot->data.name));
 	}
 	return names;
 }
 
-/* From here on the slots are the real ones, and no cycle may drop or move them. */
-static void
-make_original(SlotRole role)
+/*
+ * Has this former primary replayed another primary's marks, with no cycle to
+ * notice?  Its slots are then as stale as any synced slot can be.
+ */
+static bool
+was_demoted_unnoticed(const SyncContext *sync, const ReplicationSlot *keeper)
+{
+	XLogRecPtr	as_of = slot_meta_as_of(NameStr(keeper->data.name));
+
+	return slot_meta_read(NameStr(keeper->data.name)).role == SLOT_ORIGINAL &&
+		!XLogRecPtrIsInvalid(as_of) && as_of <= sync->newest_mark && sync->newest_mark < timeline_begin();
+}
+
+static bool
+has_synced_slots(void)
 {
 	ListCell   *cell;
 
-	foreach(cell, slots_in_role(role))
+	foreach(cell, slot_names_here())
 	{
-		SlotMeta	meta = slot_meta_read(lfirst(cell));
-
-		meta.role = SLOT_ORIGINAL;
-		slot_meta_write(lfirst(cell), meta);
+		if (slot_meta_read(lfirst(cell)).role == SLOT_SYNCED)
+			return true;
 	}
+	return false;
 }
 
-/*
- * If this database was following until now, applies the last mark that came
- * and checks every slot once more.  New connections wait meanwhile.
- */
-void
-db_standby_check_promotion(void)
+static void
+make_synced(const char *name)
+{
+	SlotMeta	meta = slot_meta_read(name);
+
+	if (meta.role != SLOT_ORIGINAL)
+		return;
+	meta.role = SLOT_SYNCED;
+	slot_meta_write(name, meta);
+}
+
+/* Applies the last mark that came, checks each slot, and settles the keeper. */
+static void
+check_slots(void)
 {
 	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 	SyncContext sync = {.after_promotion = true};
 	Mark		newest;
+	ListCell   *cell;
 
-	if (slots_in_role(SLOT_SYNCED) == NIL)
+	sync.marks_are_lost = !begin_sync(&sync, &newest);
+	if (sync.marks_are_lost)
+		sync.published = NIL;
+
+	if (keeper != NULL && was_demoted_unnoticed(&sync, keeper))
+	{
+		/* The keeper is last, so that a crash in between changes no answer. */
+		foreach(cell, slot_names_here())
+		{
+			if (!slot_name_is_reserved(lfirst(cell)))
+				make_synced(lfirst(cell));
+		}
+		make_synced(NameStr(keeper->data.name));
+	}
+
+	/*
+	 * A primary that was only restarted as a standby still has the real
+	 * slots.
+	 */
+	if (!has_synced_slots())
 		return;
 
-	/* From promotion on, the horizon is only as good as our own hold on it. */
-	if (begin_sync(&sync, &newest))
-	{
-		sync.how.trust_horizon = keeper != NULL && slot_is_usable(keeper) &&
-			TransactionIdIsValid(keeper->data.catalog_xmin);
-		slot_sync_update(&sync);
-	}
+	/*
+	 * From the promotion on, the horizon is only as good as our own hold on
+	 * it.
+	 */
+	sync.how.trust_horizon = keeper != NULL && slot_is_usable(keeper) &&
+		TransactionIdIsValid(keeper->data.catalog_xmin);
+	slot_sync_update(&sync);
 
 	if (!sync.how.trust_horizon || !TransactionIdIsValid(sync.horizon_xmin))
 		(void) keeper_drop();
@@ -197,8 +240,37 @@ db_standby_check_promotion(void)
 		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, sync.horizon_xmin);
 		ReplicationSlotRelease();
 	}
-	make_original(SLOT_IMPORTED);
-	make_original(SLOT_SYNCED);
+}
+
+/*
+ * Runs the promotion check, if this database is due for one; see
+ * failover/promotion.c.  A primary's cycle must begin with this.  The caller is
+ * in a transaction and holds history_lock().
+ */
+void
+db_standby_check_promotion(void)
+{
+	ListCell   *cell;
+
+	if (!promotion_check_is_due())
+		return;
+
+	if (!promotion_check_has_passed(NULL))
+	{
+		const ReplicationSlot *keeper;
+
+		check_slots();
+		keeper = keeper_read(MyDatabaseId);
+		if (keeper != NULL)
+		{
+			slot_meta_set_as_of(NameStr(keeper->data.name), wal_now());
+			promotion_make_original(NameStr(keeper->data.name));
+		}
+		promotion_check_pass(NULL);
+	}
+
+	foreach(cell, slot_names_here())
+		promotion_make_original(lfirst(cell));
 }
 
 /*

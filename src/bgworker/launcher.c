@@ -31,7 +31,6 @@
 #include "bgworker/db_worker.h"
 #include "bgworker/launcher.h"
 #include "bgworker/standby_wakeup.h"
-#include "failover/promotion.h"
 #include "failover/slot_sync.h"
 #include "history/keeper.h"
 #include "history/worker_requests.h"
@@ -68,7 +67,6 @@ typedef struct Database
 	TimestampTz progress_at;	/* when slots' progress was last looked at */
 	uint64		progress_seen;
 	int64		retry_ms;		/* doubles while cycles keep failing */
-	bool		has_led;		/* has any cycle said so? */
 	CycleResult result;
 } Database;
 
@@ -243,7 +241,6 @@ collect_cycle(Database *database)
 		database->marked_at = database->started_at;
 		database->marked_activity = database->started_activity;
 	}
-	database->has_led |= result->has_led;
 	database->retry_ms = result->succeeded ? 0 :
 		Min(Max(2 * database->retry_ms, MIN_RETRY_MS), result->enabled ? MAX_RETRY_MS : MAX_VISIT_MS);
 	report_result(database, database->order_ticket, result);
@@ -371,18 +368,28 @@ free_result_index(void)
 	return -1;
 }
 
-static int
-by_latest_cycle(const ListCell *a, const ListCell *b)
+static bool
+is_awaited(const Database *database)
 {
-	return timestamp_cmp_internal(((Database *) lfirst(a))->started_at,
-								  ((Database *) lfirst(b))->started_at);
+	return database->ticket > database->order_ticket;
 }
 
-/* Returns whether some database has yet to finish a cycle outside recovery. */
-static bool
+/* Databases in which a backend is waiting come first, then the longest unvisited. */
+static int
+by_urgency(const ListCell *a, const ListCell *b)
+{
+	const Database *left = lfirst(a);
+	const Database *right = lfirst(b);
+
+	if (is_awaited(left) != is_awaited(right))
+		return is_awaited(left) ? -1 : 1;
+	return timestamp_cmp_internal(left->started_at, right->started_at);
+}
+
+/* Collects the cycles that have ended, and starts those that are due. */
+static void
 tend_databases(void)
 {
-	bool		sync = false;
 	ListCell   *cell;
 
 	foreach(cell, databases)
@@ -400,7 +407,7 @@ tend_databases(void)
 		}
 	}
 
-	list_sort(databases, by_latest_cycle);
+	list_sort(databases, by_urgency);
 	foreach(cell, databases)
 	{
 		Database   *database = lfirst(cell);
@@ -413,10 +420,7 @@ tend_databases(void)
 			keeper_shed(database->oid);
 		if (database->worker == NULL && !waiting && !in_recovery)
 			database->order_in_recovery = false;
-		sync |= !database->has_led &&
-			(waiting || database->worker != NULL || !database->result.succeeded);
 	}
-	return sync;
 }
 
 static void
@@ -469,8 +473,7 @@ slotctl_launcher_main(Datum argument)
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();
 		activity_take(&activity);
-		if (!tend_databases() && !in_recovery && promotion_check_is_pending())
-			promotion_check_end();
+		tend_databases();
 		MemoryContextReset(tick);
 		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
 	}

@@ -1,10 +1,10 @@
 /*
  * slot_filter.c
- *	  Which slots synchronize_slot_names chooses.
+ *	  The settings that list slots: synchronize_slot_names and standby_slot_names.
  *
- * The setting is a list of items separated by commas: a slot's name, alone or
- * after "name:", a LIKE pattern after "name_like:", or a plugin after
- * "plugin:".  The word "all" stands for every slot.
+ * A setting is a list of items separated by commas: a slot's name, alone or
+ * after "name:", or a LIKE pattern after "name_like:".  synchronize_slot_names
+ * also takes a plugin after "plugin:", and the word "all" for every slot.
  */
 #include "postgres.h"
 
@@ -18,24 +18,11 @@
 
 #define MAX_ITEM_LENGTH 255
 
-typedef enum FilterKind
-{
-	FILTER_NAME,
-	FILTER_NAME_LIKE,
-	FILTER_PLUGIN
-} FilterKind;
-
 static const char *const prefixes[] = {
 	[FILTER_NAME] = "name",
 	[FILTER_NAME_LIKE] = "name_like",
 	[FILTER_PLUGIN] = "plugin",
 };
-
-typedef struct FilterItem
-{
-	FilterKind	kind;
-	char	   *value;
-} FilterItem;
 
 /* Cuts white space, and then a pair of double quotes, off both ends. */
 static char *
@@ -56,13 +43,13 @@ trim(char *text)
 
 /* Returns NULL, or a sentence that says what is wrong with the item. */
 static const char *
-parse_item(char *text, FilterItem *item)
+parse_item(char *text, bool physical, FilterItem *item)
 {
 	char	   *colon = strchr(text, ':');
 
 	if (strlen(text) > MAX_ITEM_LENGTH)
 		return psprintf("An item is longer than %d bytes.", MAX_ITEM_LENGTH);
-	if (pg_strcasecmp(text, "all") == 0)
+	if (!physical && pg_strcasecmp(text, "all") == 0)
 		*item = (FilterItem) {FILTER_NAME_LIKE, pstrdup("%")};
 	else if (colon == NULL)
 		*item = (FilterItem) {FILTER_NAME, text};
@@ -81,7 +68,7 @@ parse_item(char *text, FilterItem *item)
 	if (item->value[0] == '\0')
 		return "An item is empty.";
 	if (item->kind == FILTER_PLUGIN)
-		return NULL;
+		return physical ? "A physical slot has no plugin." : NULL;
 
 	for (char *c = item->value; *c != '\0'; c++)
 	{
@@ -95,7 +82,7 @@ parse_item(char *text, FilterItem *item)
 }
 
 static const char *
-parse_filter(const char *setting, List **items)
+parse_filter(const char *setting, bool physical, List **items)
 {
 	char	   *rest = pstrdup(setting);
 
@@ -111,7 +98,7 @@ parse_filter(const char *setting, List **items)
 		rest = strchr(rest, ',');
 		if (rest != NULL)
 			*rest++ = '\0';
-		problem = parse_item(trim(text), item);
+		problem = parse_item(trim(text), physical, item);
 		if (problem != NULL)
 			return problem;
 		*items = lappend(*items, item);
@@ -119,23 +106,47 @@ parse_filter(const char *setting, List **items)
 	return NULL;
 }
 
-/* The check hook of synchronize_slot_names. */
-bool
-slot_filter_check(char **value, void **extra, GucSource source)
+static bool
+check_setting(const char *setting, bool physical, const char *examples)
 {
 	List	   *items;
-	const char *problem = parse_filter(*value, &items);
+	const char *problem = parse_filter(setting, physical, &items);
 
 	if (problem != NULL)
 	{
 		GUC_check_errdetail("%s", problem);
-		GUC_check_errhint("List items such as orders, name_like:cdc_%% or plugin:pgoutput.");
+		GUC_check_errhint("List items such as %s.", examples);
 	}
 	return problem == NULL;
 }
 
-static bool
-item_matches(const FilterItem *item, const char *name, const char *plugin)
+/* The check hook of synchronize_slot_names. */
+bool
+slot_filter_check(char **value, void **extra, GucSource source)
+{
+	return check_setting(*value, false, "orders, name_like:cdc_% or plugin:pgoutput");
+}
+
+/* The check hook of standby_slot_names. */
+bool
+slot_filter_check_standbys(char **value, void **extra, GucSource source)
+{
+	return check_setting(*value, true, "node_b or name_like:node_%");
+}
+
+/* The items of standby_slot_names, as a list of FilterItem. */
+List *
+slot_filter_standbys(void)
+{
+	List	   *items;
+
+	(void) parse_filter(slotctl_standby_slot_names, true, &items);
+	return items;
+}
+
+/* Does the item stand for a slot of this name and plugin? */
+bool
+slot_filter_matches(const FilterItem *item, const char *name, const char *plugin)
 {
 	if (item->kind == FILTER_NAME_LIKE)
 		return DatumGetBool(DirectFunctionCall2Coll(textlike, C_COLLATION_OID,
@@ -151,10 +162,10 @@ slot_is_chosen(const char *name, const char *plugin)
 	List	   *items;
 	ListCell   *cell;
 
-	(void) parse_filter(slotctl_synchronize_slot_names, &items);
+	(void) parse_filter(slotctl_synchronize_slot_names, false, &items);
 	foreach(cell, items)
 	{
-		if (item_matches(lfirst(cell), name, plugin))
+		if (slot_filter_matches(lfirst(cell), name, plugin))
 			return true;
 	}
 	return false;

@@ -161,8 +161,10 @@ advance_acquired(void *arg)
 {
 	const SlotState *state = arg;
 	const char *name = NameStr(state->name);
-	const char *refusal = slot_move_acquired(state, (RestartRequest) {0});
+	const char *refusal;
 
+	slot_wait_for_server_standbys(lsn_min(state->confirmed_flush, wal_now()));
+	refusal = slot_move_acquired(state, (RestartRequest) {0});
 	if (refusal != NULL)
 		return refusal;
 	if (slot_meta_read(name).role == SLOT_UNKNOWN)
@@ -184,6 +186,7 @@ import_slot(void *arg)
 	if (refusal != NULL)
 		return refusal;
 	slot_check_new(NameStr(state->name), NameStr(state->plugin));
+	promotion_check_require(NameStr(state->name));
 	if (slot != NULL && !slot_is_exportable(slot))
 		return "A slot of that name exists, but is not a persistent logical slot of this database.";
 	if (slot != NULL && strcmp(NameStr(slot->data.plugin), NameStr(state->plugin)) != 0)
@@ -228,7 +231,7 @@ slot_import_all(const SlotExport *doc, bool rewind)
 	wait_for_replay(doc);
 	if (RecoveryInProgress() && worker_requests_launcher_is_running())
 		(void) worker_requests_run_cycle(false);
-	promotion_check_wait();
+	promotion_check_require(NULL);
 
 	switchpoint = find_switchpoint(doc);
 	foreach(cell, doc->slots)

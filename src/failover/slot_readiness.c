@@ -54,6 +54,8 @@ reason_on_primary(const ReplicationSlot *slot, const PublishedSlot *published)
 
 	if (reason != NULL)
 		return reason;
+	if (slot_meta_read(NameStr(slot->data.name)).role == SLOT_SYNCED)
+		return "It has not been checked since the promotion.";
 	if (!slot_is_chosen(NameStr(slot->data.name), NameStr(slot->data.plugin)))
 		return "slotctl.synchronize_slot_names does not choose it.";
 	if (slot->data.database != MyDatabaseId)

@@ -24,20 +24,28 @@
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "base/attempt.h"
 #include "base/compat.h"
+#include "base/pause.h"
+#include "failover/promotion.h"
 #include "failover/slot_filter.h"
 #include "failover/slot_sync.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
 #include "wal/timelines.h"
 
+/* How long the promotion check waits for a slot that someone has acquired. */
+#define IN_USE_PATIENCE_MS 1000
+
 typedef enum SlotAction
 {
 	CREATE_SLOT,
 	UPDATE_SLOT,
+	CONFIRM_SLOT,
 	ADOPT_SLOT,
+	INVALIDATE_SLOT,
 	DROP_SLOT
 } SlotAction;
 
@@ -133,21 +141,85 @@ update_acquired(const SyncContext *sync, const SlotState *state)
 	return refusal;
 }
 
+/*
+ * The published state, as a synced slot takes it.  The failover flag waits for
+ * the promotion: on a standby it means that the server's own synchronization
+ * manages the slot, and Patroni drops a slot for which that is not so.
+ */
+static SlotState
+published_state(const SyncContext *sync, const PublishedSlot *published)
+{
+	SlotState	state = published->state;
+
+	state.failover &= sync->after_promotion;
+	return state;
+}
+
+/* The state that a slot should have.  An import stands until a later mark comes. */
+static SlotState
+wanted_state(const SyncContext *sync, const ReplicationSlot *slot, const PublishedSlot *published)
+{
+	SlotState	state;
+
+	if (published == NULL)
+		return slot_state_of(slot);
+	state = published_state(sync, published);
+	if (sync->newest_mark < slot_meta_as_of(NameStr(slot->data.name)))
+	{
+		bool		failover = state.failover;
+
+		state = slot_state_of(slot);
+		state.failover = failover;
+	}
+	return state;
+}
+
 /* Makes the acquired slot match the published one, or without one only checks it. */
 static const char *
 update_slot(void *arg)
 {
 	const SlotTask *task = arg;
-	SlotState	state = slot_state_of(MyReplicationSlot);
+	SlotState	state = wanted_state(task->sync, MyReplicationSlot, task->published);
 
 	if (task->published != NULL)
-	{
-		/* What import_slots() has brought stands until a later mark comes. */
-		if (task->sync->newest_mark >= slot_meta_as_of(task->name))
-			state = task->published->state;
 		slot_meta_write(task->name, (SlotMeta) {SLOT_SYNCED, state.timeline, false});
-	}
 	return update_acquired(task->sync, &state);
+}
+
+/*
+ * The quick form of update_slot(), for a slot that is safe and need not move
+ * back.  Like a consumer's own confirmation, it keeps the restart point and
+ * leaves the write to the next checkpoint.  Refuses any other slot.
+ */
+static const char *
+confirm_slot(void *arg)
+{
+	const SlotTask *task = arg;
+	SlotState	now = slot_state_of(MyReplicationSlot);
+	SlotState	state = wanted_state(task->sync, MyReplicationSlot, task->published);
+
+	if (!slot_state_same_kind(&now, &state) || now.confirmed_flush > state.confirmed_flush ||
+		!is_safe(MyReplicationSlot, task->sync->horizon_xmin))
+		return "It must be placed afresh.";
+	slot_meta_write(task->name, (SlotMeta) {SLOT_SYNCED, state.timeline, false});
+	slot_confirm(state.confirmed_flush);
+	return NULL;
+}
+
+static const char *
+create_slot(const SlotTask *task)
+{
+	SlotState	state = published_state(task->sync, task->published);
+
+	return slot_move_new(&state, task->sync->how, false,
+						 task->sync->after_promotion ? SLOT_ORIGINAL : SLOT_SYNCED);
+}
+
+static const char *
+invalidate_slot(void *arg)
+{
+	slot_invalidate();
+	return NULL;
 }
 
 /* After promotion: the server has guarded a slot that it synced, but never moves one back. */
@@ -174,10 +246,13 @@ attempt_task(void *arg)
 	switch (task->action)
 	{
 		case CREATE_SLOT:
-			return slot_move_new(&task->published->state, task->sync->how, false,
-								 task->sync->after_promotion ? SLOT_ORIGINAL : SLOT_SYNCED);
+			return create_slot(task);
 		case UPDATE_SLOT:
 			return slot_move_with_slot(task->name, update_slot, task);
+		case CONFIRM_SLOT:
+			return slot_move_with_slot(task->name, confirm_slot, task);
+		case INVALIDATE_SLOT:
+			return slot_move_with_slot(task->name, invalidate_slot, task);
 		case ADOPT_SLOT:
 			return slot_move_with_slot(task->name, adopt_synced_slot, task);
 		case DROP_SLOT:
@@ -187,21 +262,64 @@ attempt_task(void *arg)
 	return NULL;
 }
 
-/* A failure is kept for the slots view, and does not end the cycle. */
+/* Is the error one of circumstances, which says nothing about the slot? */
+static bool
+is_transient(int sqlerrcode)
+{
+	return ERRCODE_TO_CATEGORY(sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES ||
+		sqlerrcode == ERRCODE_IO_ERROR || sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+		sqlerrcode == ERRCODE_OBJECT_IN_USE || sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+/*
+ * Runs a task of the promotion check, and lets readers at the slot.  Nobody
+ * will look at the slot again, so if the task fails, it is invalidated.  Only a
+ * transient error ends the cycle instead, and the slot stays pending until the
+ * next one.  A slot that could not be created must not hold up the rest.
+ */
+static const char *
+run_final_task(SlotTask task)
+{
+	TimestampTz deadline = pause_deadline(IN_USE_PATIENCE_MS);
+	int			delay_ms = FIRST_DELAY_MS;
+	const char *problem;
+	int			sqlerrcode;
+
+	/* A reader that finds its slot pending gives it up in a moment. */
+	while ((problem = attempt_run(attempt_task, &task, &sqlerrcode)) != NULL &&
+		   sqlerrcode == ERRCODE_OBJECT_IN_USE && GetCurrentTimestamp() < deadline)
+		pause_longer(&delay_ms);
+
+	if (problem != NULL && task.action != CREATE_SLOT && slot_read(task.name) != NULL)
+	{
+		if (is_transient(sqlerrcode))
+			ereport(ERROR,
+					errcode(sqlerrcode),
+					errmsg("could not check replication slot \"%s\" after the promotion", task.name),
+					errdetail_internal("%s", problem));
+		task.action = INVALIDATE_SLOT;
+		(void) attempt_task(&task);
+	}
+	if (problem != NULL)
+		ereport(WARNING,
+				errcode(sqlerrcode),
+				errmsg("replication slot \"%s\" did not survive the promotion", task.name),
+				errdetail_internal("%s", problem));
+	if (slot_read(task.name) != NULL)
+		promotion_check_pass(task.name);
+	return problem;
+}
+
+/* A failure is kept for the slots view, and does not stop the other tasks. */
 static void
 run_task(SlotAction action, const SyncContext *sync, const char *name, const PublishedSlot *published)
 {
 	SlotTask	task = {action, sync, name, published};
-	const char *problem = attempt_run(attempt_task, &task, NULL);
+	const char *problem = sync->after_promotion ? run_final_task(task) :
+	attempt_run(attempt_task, &task, NULL);
 
-	if (problem == NULL)
-		return;
-	slot_sync_problem_add(name, problem);
-	if (sync->after_promotion)
-		ereport(WARNING,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("replication slot \"%s\" did not survive the promotion", name),
-				errdetail_internal("%s", problem));
+	if (problem != NULL)
+		slot_sync_problem_add(name, problem);
 }
 
 /* The published slot of that name, if it should be synced in this database. */
@@ -215,18 +333,26 @@ wanted_synced_slot(const SyncContext *sync, const char *name)
 
 /*
  * The role in which a cycle may treat the slot; SLOT_UNKNOWN to leave it alone.
- * Once promoted, a slot that a consumer has already got to is the consumer's.
  */
 static SlotRole
 role_for(const SyncContext *sync, const ReplicationSlot *slot)
 {
-	SlotRole	role = slot_meta_read(NameStr(slot->data.name)).role;
+	const char *name = NameStr(slot->data.name);
+	SlotRole	role = slot_meta_read(name).role;
 
 	if (!slot_is_persistent(slot) || slot->data.database != MyDatabaseId || slot_is_synced(slot))
 		return SLOT_UNKNOWN;
-	if (sync->after_promotion &&
-		(role == SLOT_ORIGINAL || slot->active_pid != 0 ||
-		 (timeline_begin() > sync->newest_mark && slot->data.confirmed_flush > timeline_begin())))
+	if (!sync->after_promotion)
+		return role;
+	if (role == SLOT_ORIGINAL || promotion_check_has_passed(name))
+		return SLOT_UNKNOWN;
+
+	/* Its consumer began to read in recovery, where the server guarded it. */
+	if (SERVER_DECODES_IN_RECOVERY && slot->active_pid != 0)
+		return SLOT_UNKNOWN;
+
+	/* It passed before a restart, and has been read since. */
+	if (timeline_begin() > sync->newest_mark && slot->data.confirmed_flush > timeline_begin())
 		return SLOT_UNKNOWN;
 	return role;
 }
@@ -248,16 +374,36 @@ slot_sync_review_unpublished(const SyncContext *sync)
 
 		if (wanted_synced_slot(sync, name) != NULL)
 			continue;
-		if (role == SLOT_IMPORTED && !sync->spare_imported)
+		if ((role == SLOT_IMPORTED && !sync->spare_imported) || (role == SLOT_SYNCED && sync->marks_are_lost))
 			run_task(UPDATE_SLOT, sync, name, NULL);
 		else if (role == SLOT_SYNCED || (role == SLOT_ORIGINAL && has_primary))
 			run_task(DROP_SLOT, sync, name, NULL);
 	}
 }
 
+/* Passes the slots that need no repair, so that their readers wait for no other. */
+static void
+pass_sound_slots(const SyncContext *sync)
+{
+	ListCell   *cell;
+
+	foreach(cell, slots_read())
+	{
+		const char *name = NameStr(((ReplicationSlot *) lfirst(cell))->data.name);
+		SlotTask	task = {CONFIRM_SLOT, sync, name, wanted_synced_slot(sync, name)};
+
+		if (task.published != NULL && role_for(sync, lfirst(cell)) == SLOT_SYNCED &&
+			attempt_run(attempt_task, &task, NULL) == NULL)
+			promotion_check_pass(name);
+	}
+}
+
 /*
  * Creates, moves, checks and drops this database's synced slots.  A failure for
  * one slot is recorded, and does not stop the others.
+ *
+ * A cycle that began in recovery stops early at a promotion, since readers are
+ * waiting for the promotion check, which does the rest.
  */
 void
 slot_sync_update(const SyncContext *sync)
@@ -265,6 +411,8 @@ slot_sync_update(const SyncContext *sync)
 	ListCell   *cell;
 
 	slot_sync_problems_clear(MyDatabaseId);
+	if (sync->after_promotion)
+		pass_sound_slots(sync);
 	slot_sync_review_unpublished(sync);
 
 	foreach(cell, sync->published)
@@ -273,11 +421,13 @@ slot_sync_update(const SyncContext *sync)
 		const PublishedSlot *published = wanted_synced_slot(sync, name);
 		const ReplicationSlot *slot = slot_read(name);
 
+		if (!sync->after_promotion && !RecoveryInProgress())
+			break;
 		if (published == NULL || (slot == NULL && sync->abandoned))
 			continue;
 		if (slot == NULL)
 			run_task(CREATE_SLOT, sync, name, published);
-		else if (slot_is_synced(slot) && sync->after_promotion)
+		else if (slot_is_synced(slot) && sync->after_promotion && !promotion_check_has_passed(name))
 			run_task(ADOPT_SLOT, sync, name, published);
 		else if (role_for(sync, slot) != SLOT_UNKNOWN)
 			run_task(UPDATE_SLOT, sync, name, published);

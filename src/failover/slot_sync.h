@@ -16,6 +16,7 @@ typedef struct SyncContext
 	XLogRecPtr	newest_mark;
 	TransactionId horizon_xmin; /* invalid if not known */
 	bool		abandoned;		/* no mark for more than history_max_size */
+	bool		marks_are_lost; /* so nothing says which slots are wanted */
 	bool		spare_imported; /* they need no check against the horizon */
 	RestartRequest how;
 } SyncContext;

@@ -6,6 +6,7 @@
 
 #include "base/checks.h"
 #include "base/compat.h"
+#include "failover/promotion.h"
 #include "funcs/change_args.h"
 #include "position/position.h"
 
@@ -18,6 +19,7 @@ void
 change_args_read(ChangeQuery *query, FunctionCallInfo fcinfo, int unmatched_level)
 {
 	require_replication();
+	promotion_check_wait();
 
 	change_query_init(query);
 	position_range_args(fcinfo, 0, &query->start, &query->end);

@@ -11,6 +11,7 @@
 
 #include "base/compat.h"
 #include "changes/change_scan.h"
+#include "failover/promotion.h"
 #include "history/window.h"
 #include "restart/restart_point.h"
 #include "wal/wal_segments.h"
@@ -58,8 +59,10 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 static XLogRecPtr
 oldest_position(void)
 {
-	XLogRecPtr	oldest = window_read().oldest.lsn;
+	XLogRecPtr	oldest;
 
+	promotion_check_wait();
+	oldest = window_read().oldest.lsn;
 	if (XLogRecPtrIsInvalid(oldest))
 		oldest = restart_point_first_position(InvalidXLogRecPtr, wal_now());
 	if (XLogRecPtrIsInvalid(oldest))

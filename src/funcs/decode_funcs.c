@@ -13,6 +13,7 @@
 
 #include "base/checks.h"
 #include "base/compat.h"
+#include "failover/promotion.h"
 #include "position/position.h"
 #include "range/range_plugin.h"
 
@@ -34,6 +35,7 @@ first_call(FunctionCallInfo fcinfo, bool binary)
 	TupleDesc	columns;
 
 	require_replication();
+	promotion_check_wait();
 	require_argument(fcinfo, 2, "plugin");
 	request.plugin = NameStr(*PG_GETARG_NAME(2));
 	if (PG_NARGS() > 3)

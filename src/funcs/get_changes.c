@@ -18,14 +18,15 @@
 
 #include "base/checks.h"
 #include "base/compat.h"
-#include "base/pause.h"
 #include "failover/promotion.h"
+#include "failover/standby_slots.h"
 #include "funcs/get_changes.h"
 #include "position/publications.h"
 #include "position/slot_move.h"
 #include "range/range_plugin.h"
 #include "slot/slot_access.h"
 #include "wal/wal_reader.h"
+#include "walsender/reader_checks.h"
 #include "walsender/restart_option.h"
 #include "walsender/standby_wait.h"
 
@@ -141,15 +142,11 @@ exact_start(const RestartOption *option, XLogRecPtr upto, const ReplicationSlot 
 static XLogRecPtr
 end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 {
-	TimestampTz deadline = pause_deadline(STANDBY_PATIENCE_MS);
 	XLogRecPtr	now = wal_now();
 	XLogRecPtr	whole = start;
 	XLogReaderState *reader;
-	XLogRecPtr	flushed;
-	int			delay_ms = FIRST_DELAY_MS;
+	XLogRecPtr	flushed = standby_slots_await(now, STANDBY_PATIENCE_MS);
 
-	while ((flushed = standby_wait_flushed()) < now && GetCurrentTimestamp() < deadline)
-		pause_longer(&delay_ms);
 	if (flushed >= now)
 		return end;
 
@@ -180,6 +177,7 @@ read_range(Reading *reading)
 	request->plugin = pstrdup(NameStr(state.plugin));
 	request->two_phase_at = state.two_phase ? request->start : InvalidXLogRecPtr;
 	publications_check(request->plugin, request->start);
+	slot_wait_for_server_standbys(lsn_min(request->end, wal_now()));
 
 	InitMaterializedSRF(fcinfo, 0);
 	reader = range_plugin_open(request);
@@ -236,6 +234,8 @@ read_acquired(void *arg)
 
 	request->start = restarts ? exact_start(&reading->restart, upto, slot, reading->variant->consume) :
 		slot->data.confirmed_flush;
+	if (restarts && reading->variant->consume && !reading->restart.position.is_time)
+		reader_check_call_offset(reading->restart.position.lsn);
 	request->end = lsn_min(wal_now(), upto);
 	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
@@ -252,6 +252,7 @@ static Datum
 read_changes(FunctionCallInfo fcinfo, const Variant *variant)
 {
 	Reading		reading = {fcinfo, variant,.request.binary = variant->binary};
+	const char *name;
 
 	require_replication();
 	require_decoding();
@@ -260,9 +261,16 @@ read_changes(FunctionCallInfo fcinfo, const Variant *variant)
 	reading.request.options = range_plugin_options(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS));
 	reading.request.max_rows = PG_ARGISNULL(ARG_UPTO_NCHANGES) ? 0 : PG_GETARG_INT32(ARG_UPTO_NCHANGES);
 	take_restart_option(&reading);
-	promotion_check_wait();
+	name = NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME));
+	reader_check_call(name);
 
-	(void) slot_move_with_slot(NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME)), read_acquired, &reading);
+	/* Another start is proven with the keeper, which is checked last. */
+	if (reading.restart.is_given)
+		promotion_check_wait();
+
+	(void) slot_move_with_slot(name, read_acquired, &reading);
+	if (variant->consume)
+		reader_note_consumed(name);
 	return (Datum) 0;
 }
 
@@ -335,8 +343,18 @@ Datum
 get_changes_for_server(FunctionCallInfo fcinfo)
 {
 	const Variant *variant = variant_of(fcinfo->flinfo->fn_oid);
+	const char *name;
+	Datum		result;
 
 	if (!PG_ARGISNULL(ARG_OPTIONS) && has_restart_option(PG_GETARG_ARRAYTYPE_P(ARG_OPTIONS)))
 		return read_changes(fcinfo, variant);
-	return variant->server_function(fcinfo);
+	if (PG_ARGISNULL(ARG_SLOT_NAME))
+		return variant->server_function(fcinfo);
+
+	name = NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME));
+	reader_check_call(name);
+	result = variant->server_function(fcinfo);
+	if (variant->consume)
+		reader_note_consumed(name);
+	return result;
 }

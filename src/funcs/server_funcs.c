@@ -19,6 +19,7 @@
 
 #include "funcs/get_changes.h"
 #include "funcs/server_funcs.h"
+#include "walsender/reader_checks.h"
 
 /*
  * An element of FunctionScanState.funcstates, whose type is private to the
@@ -45,8 +46,12 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int subobject, 
 {
 	if (next_access_hook != NULL)
 		next_access_hook(access, class, object, subobject, arg);
-	if (access == OAT_FUNCTION_EXECUTE && get_changes_replaces(object))
+	if (access != OAT_FUNCTION_EXECUTE)
+		return;
+	if (get_changes_replaces(object))
 		prepared_calls++;
+	else
+		reader_check_function(object);
 }
 
 static void

@@ -36,6 +36,10 @@ begin_call(FunctionCallInfo fcinfo)
 	require_replication();
 	require_decoding();
 	require_argument(fcinfo, 0, "slot_name");
+
+	/* The keeper, which proves most positions, is checked after the slot. */
+	if (slot_read(NameStr(*PG_GETARG_NAME(0))) != NULL)
+		promotion_check_require(NameStr(*PG_GETARG_NAME(0)));
 	promotion_check_wait();
 }
 

@@ -19,7 +19,7 @@
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
-#include "wal/timelines.h"
+#include "wal/wal_segments.h"
 
 /* The arguments of slot_move_new(). */
 typedef struct NewSlot
@@ -215,8 +215,8 @@ warn_of_synced_slots(const SlotState *state)
  * caller has just delivered the changes in between.  Returns NULL, or the
  * refusal with the slot unchanged.
  *
- * Whoever moves a slot has settled where its consumer stands, so the slot is
- * no longer taken to have diverged.
+ * The slot is no longer marked as diverged afterwards.  It keeps its consumer's
+ * timeline, so that the consumer's next request is judged all the same.
  */
 const char *
 slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force)
@@ -230,6 +230,8 @@ slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force)
 	/* Standbys must learn how far it had come, to know that it went back. */
 	if (back && old.failover)
 		publish_slots();
+	if (position > old.confirmed_flush)
+		slot_wait_for_server_standbys(lsn_min(position, wal_now()));
 
 	state.confirmed_flush = position;
 	if (state.two_phase)
@@ -241,7 +243,7 @@ slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force)
 	if (start > old.confirmed_flush || start < slot_meta_offered_from(NameStr(old.name)))
 		slot_meta_set_offered_from(NameStr(old.name), start);
 	if (meta.role != SLOT_UNKNOWN)
-		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, timeline_current(), false});
+		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, meta.timeline, false});
 
 	/* A synced slot that is left ahead would skip these changes. */
 	if (back && meta.role != SLOT_UNKNOWN)

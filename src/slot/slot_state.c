@@ -33,10 +33,7 @@ slot_state_of(const ReplicationSlot *slot)
 	SlotMeta	meta = slot_meta_read(NameStr(slot->data.name));
 	SlotState	state = slot_state_in_memory(slot);
 
-	if (meta.role == SLOT_UNKNOWN)
-		state.timeline = timeline_current();
-	else
-		state.timeline = Max(meta.timeline, timeline_before(state.confirmed_flush));
+	state.timeline = meta.role == SLOT_UNKNOWN ? timeline_current() : meta.timeline;
 	return state;
 }
 

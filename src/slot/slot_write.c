@@ -105,6 +105,20 @@ slot_set_temporary(void)
 }
 
 /*
+ * Moves the acquired slot forward as a consumer's confirmation does: it holds
+ * what it held, and the next checkpoint writes it.
+ */
+void
+slot_confirm(XLogRecPtr position)
+{
+	Assert(position >= MyReplicationSlot->data.confirmed_flush);
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.confirmed_flush = position;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlotMarkDirty();
+}
+
+/*
  * Makes the acquired, invalidated slot one that holds nothing and can reserve
  * again.  slot_write_state() or slot_roll_back() must follow.
  */

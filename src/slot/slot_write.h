@@ -11,6 +11,7 @@
 extern void slot_create_ephemeral(const char *name, const char *plugin);
 extern void slot_set_plugin(const char *plugin, XLogRecPtr two_phase_at);
 extern void slot_set_temporary(void);
+extern void slot_confirm(XLogRecPtr position);
 extern void slot_clear_invalidation(void);
 extern void slot_roll_back(const ReplicationSlot *before);
 

@@ -1,10 +1,14 @@
 /*
  * divergence.h
- *	  Stopping a consumer that has read past the fork.
+ *	  Stopping a consumer that has read past the switchpoint.
  */
 #ifndef SLOTCTL_DIVERGENCE_H
 #define SLOTCTL_DIVERGENCE_H
 
-extern void divergence_check(void);
+#include "access/xlogdefs.h"
+
+extern void divergence_check_start(XLogRecPtr start);
+extern void divergence_check_confirmation(void);
+extern void divergence_note_read(const char *slot_name);
 
 #endif							/* SLOTCTL_DIVERGENCE_H */

@@ -2,11 +2,13 @@
  * standby_wait.c
  *	  Making a logical walsender wait for the standbys in standby_slot_names.
  *
- * The wait happens in the middle of sending a message, where the walsender's
- * own loop cannot run.  So the chores of that loop are done here.
+ * No message leaves before enough standbys have flushed the position that it
+ * tells of, so a consumer never knows more than a failover keeps.  Which
+ * standbys have flushed what is for failover/standby_slots.c to say.
  *
- * A physical slot's restart_lsn is what its standby last reported as flushed.
- * A name with no such slot counts as a standby that has flushed nothing.
+ * The wait happens in the middle of sending a message, where the walsender's
+ * own loop cannot run.  So we keep the connection alive, reload the settings
+ * and notice a shutdown ourselves.
  */
 #include "postgres.h"
 
@@ -20,108 +22,21 @@
 #include "tcop/tcopprot.h"
 #include "utils/pidfile.h"
 #include "utils/timestamp.h"
-#include "utils/varlena.h"
 
 #include "base/compat.h"
 #include "base/pause.h"
 #include "base/settings.h"
-#include "slot/slot_access.h"
+#include "failover/standby_slots.h"
 #include "walsender/standby_wait.h"
 
-bool
-standby_wait_check_names(char **value, void **extra, GucSource source)
-{
-	List	   *names;
-	ListCell   *cell;
-
-	if (!SplitIdentifierString(pstrdup(*value), ',', &names))
-	{
-		GUC_check_errdetail("The value is not a list of names separated by commas.");
-		return false;
-	}
-	foreach(cell, names)
-	{
-		const char *name = lfirst(cell);
-
-		if (!slot_name_is_valid(name))
-		{
-			GUC_check_errdetail("\"%s\" cannot be the name of a slot.", name);
-			return false;
-		}
-	}
-	return true;
-}
-
-static XLogRecPtr
-flushed_by(const char *name)
-{
-	ReplicationSlot *slot = slot_read(name);
-	XLogRecPtr	lsn = InvalidXLogRecPtr;
-
-	if (slot == NULL)
-		return lsn;
-	if (SlotIsPhysical(slot) && !slot_is_invalidated(slot))
-		lsn = slot->data.restart_lsn;
-	pfree(slot);
-	return lsn;
-}
-
-static int
-latest_first(const void *a, const void *b)
-{
-	XLogRecPtr	left = *(const XLogRecPtr *) a;
-	XLogRecPtr	right = *(const XLogRecPtr *) b;
-
-	return (left < right) - (left > right);
-}
-
-/*
- * The LSN that enough of them have flushed; PG_UINT64_MAX if nothing is to be
- * held back.  On a standby the setting is for after its promotion.
- */
-XLogRecPtr
-standby_wait_flushed(void)
-{
-	XLogRecPtr	result = PG_UINT64_MAX;
-	int			needed = slotctl_standby_slots_min_confirmed;
-	XLogRecPtr *flushed;
-	char	   *setting;
-	List	   *listed;
-	int			count = 0;
-	ListCell   *cell;
-
-	if (slotctl_standby_slot_names[0] == '\0' || needed == 0 || RecoveryInProgress())
-		return result;
-
-	setting = pstrdup(slotctl_standby_slot_names);
-	(void) SplitIdentifierString(setting, ',', &listed);
-	flushed = palloc(list_length(listed) * sizeof(XLogRecPtr));
-	foreach(cell, listed)
-	{
-		bool		repeated = false;
-
-		for (int i = 0; i < foreach_current_index(cell); i++)
-			repeated |= strcmp(list_nth(listed, i), lfirst(cell)) == 0;
-		if (!repeated)
-			flushed[count++] = flushed_by(lfirst(cell));
-	}
-
-	qsort(flushed, count, sizeof(XLogRecPtr), latest_first);
-	if (count > 0)
-		result = flushed[(needed < 0 ? count : Min(needed, count)) - 1];
-	pfree(flushed);
-	list_free(listed);
-	pfree(setting);
-	return result;
-}
-
+/* Reports, at the given level, that changes up to the LSN are being held back. */
 void
 standby_wait_report_wait(int level, XLogRecPtr lsn)
 {
 	ereport(level,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("holding back changes until standbys have flushed %X/%X", LSN_FORMAT_ARGS(lsn)),
-			errdetail("slotctl.standby_slot_names is \"%s\".", slotctl_standby_slot_names),
+			errdetail_internal("%s", standby_slots_describe_wait(lsn)),
 			errhint("Check those physical slots in pg_replication_slots, or change the setting."));
 }
 
@@ -190,7 +105,7 @@ timer_fired(TimestampTz *timer, int interval_ms)
 	return true;
 }
 
-/* Does the walsender's chores for it until the standbys have flushed lsn. */
+/* Waits until the standbys have flushed lsn, and returns how far they have. */
 static XLogRecPtr
 wait_for_standbys(XLogRecPtr lsn)
 {
@@ -202,7 +117,7 @@ wait_for_standbys(XLogRecPtr lsn)
 	int			delay_ms = FIRST_DELAY_MS;
 	XLogRecPtr	flushed;
 
-	while ((flushed = standby_wait_flushed()) < lsn)
+	while ((flushed = standby_slots_flushed()) < lsn)
 	{
 		if (timer_fired(&pinged_at, wal_sender_timeout > 0 ?
 						Min(wal_sender_timeout / 4, PING_INTERVAL_MS) : PING_INTERVAL_MS))

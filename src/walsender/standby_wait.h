@@ -6,10 +6,7 @@
 #define SLOTCTL_STANDBY_WAIT_H
 
 #include "access/xlogdefs.h"
-#include "utils/guc.h"
 
-extern bool standby_wait_check_names(char **value, void **extra, GucSource source);
-extern XLogRecPtr standby_wait_flushed(void);
 extern void standby_wait_report_wait(int level, XLogRecPtr lsn);
 
 /* The protocol's message for all that is streamed. */

@@ -25,8 +25,8 @@
 #include "slot/slot_access.h"
 #include "slot/slot_write.h"
 #include "wal/wal_segments.h"
-#include "walsender/divergence.h"
 #include "walsender/plugin_links.h"
+#include "walsender/reader_checks.h"
 #include "walsender/stream_start.h"
 
 /* Where the consumer asks to start. */
@@ -184,7 +184,7 @@ stream_start(LogicalDecodingContext *context, const RestartOption *option)
 
 	StartTransactionCommand();
 	request = option->is_given ? request_of_option(option) : request_of_command();
-	divergence_check();
+	reader_check_stream(request.is_offset || !option->position.is_time ? request.position : InvalidXLogRecPtr);
 
 	if (!request.is_exact)
 		report_skipped_stretch(request.position);
@@ -218,7 +218,7 @@ stream_start_unwrapped(void)
 	const ReplicationSlot *slot = slot_read_acquired();
 	StartRequest request = request_of_command();
 
-	divergence_check();
+	reader_check_stream(request.position);
 	if (command_has_restart_option() ||
 		(request.is_exact && request.position < slot->data.confirmed_flush))
 		ereport(ERROR,

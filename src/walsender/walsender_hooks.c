@@ -16,9 +16,9 @@
 #include "replication/walsender.h"
 
 #include "base/compat.h"
-#include "failover/promotion.h"
 #include "walsender/plugin_links.h"
 #include "walsender/plugin_wrapper.h"
+#include "walsender/reader_checks.h"
 #include "walsender/standby_wait.h"
 #include "walsender/stream_start.h"
 #include "walsender/walsender_hooks.h"
@@ -43,8 +43,10 @@ static void
 before_next_command(void)
 {
 	plugin_wrapper_reset();
-	if (!IsTransactionOrTransactionBlock())
-		plugin_links_enable();
+	if (IsTransactionOrTransactionBlock())
+		return;
+	reader_check_connection();
+	plugin_links_enable();
 }
 
 static int
@@ -65,6 +67,14 @@ wrapped_putmessage_noblock(char type, const char *message, size_t length)
 	server_methods->putmessage_noblock(type, message, length);
 }
 
+static int
+wrapped_flush_if_writable(void)
+{
+	if (is_decoding())
+		reader_check_progress();
+	return server_methods->flush_if_writable();
+}
+
 static void
 on_sql_statement(ParseState *state, Query *query, JumbleState *jumble)
 {
@@ -80,6 +90,7 @@ wrap_connection(void)
 	wrapped_methods = *server_methods;
 	wrapped_methods.putmessage = wrapped_putmessage;
 	wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
+	wrapped_methods.flush_if_writable = wrapped_flush_if_writable;
 	PqCommMethods = &wrapped_methods;
 
 	next_parse_hook = post_parse_analyze_hook;
@@ -91,11 +102,7 @@ on_authentication(Port *port, int status)
 {
 	if (next_authentication_hook != NULL)
 		next_authentication_hook(port, status);
-	if (status != STATUS_OK || (am_walsender && !am_db_walsender))
-		return;
-
-	promotion_check_wait();
-	if (am_db_walsender)
+	if (status == STATUS_OK && am_db_walsender)
 		wrap_connection();
 }
 

@@ -6,12 +6,13 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use SlotCtl::Stream qw(receive);
 use SlotCtl::Test;
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
   start_pair make_slot insert consume position_of catch_up wait_for_sync
-  wait_for_reason fail_over follow export_slots import_slots
+  wait_for_reason stream fail_over follow export_slots import_slots
 );
 
 # Returns a primary and its standby.  Options: conf, and standby_conf.
@@ -86,7 +87,8 @@ sub wait_for_sync
 
 	return wait_until(
 		$standby,
-		"SELECT confirmed_flush_lsn, reason FROM slotctl.slots WHERE slot_name = '$slot'",
+		"SELECT confirmed_flush_lsn, CASE WHEN NOT failover_ready THEN reason END
+		 FROM slotctl.slots WHERE slot_name = '$slot'",
 		is => position_of($primary, $slot) . '|');
 }
 
@@ -101,6 +103,14 @@ sub wait_for_reason
 					 THEN 't' ELSE reason END
 		 FROM slotctl.slots WHERE slot_name = '$slot'");
 	return Test::More::pass($name);
+}
+
+# Reads a slot up to now as receive() does.  Returns the ids, and the messages.
+sub stream
+{
+	my ($output, $messages) = receive(@_);
+
+	return (ids($output), $messages);
 }
 
 # Crashes the primary once the standby has all its WAL, and promotes.
