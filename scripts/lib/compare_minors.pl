@@ -1,0 +1,66 @@
+# Reports where minor releases differ in something that the library uses.
+#
+#	perl compare_minors.pl SYMBOLS SOURCE RELEASE...
+#
+# SYMBOLS lists what the library imports, and SOURCE is its text.  Each RELEASE
+# is a file of lines "kind name value".
+
+use strict;
+use warnings FATAL => 'all';
+
+# These structs grew at their ends, and only the server allocates them.
+my %harmless = map { ("size $_" => 1) } qw(EState ReorderBufferTXN);
+
+sub lines_of
+{
+	my ($path) = @_;
+
+	open my $file, '<', $path or die "$path: $!\n";
+	chomp(my @lines = <$file>);
+	close $file;
+	return @lines;
+}
+
+my ($symbols, $source, @releases) = @ARGV;
+my %imported = map { $_ => 1 } lines_of($symbols);
+my %named =
+  map { $_ => 1 }
+  (join("\n", lines_of($source)) =~ s{/\*.*?\*/|"(?:\\.|[^"\\\n])*"}{}gsr) =~
+  /\w+/g;
+
+# A struct is often named through a typedef that lacks the suffix "Data".
+sub is_used
+{
+	my ($kind, $name) = @_;
+
+	return $imported{$name} if $kind eq 'symbol' || $kind eq 'prototype';
+	return !grep { !$named{$_} && !$named{s/Data$//r} } split /[.]/, $name;
+}
+
+my %facts;
+for my $release (@releases)
+{
+	for (lines_of($release))
+	{
+		my ($kind, $name, $value) = split / /, $_, 3;
+		$facts{"$kind $name"}{$release} = $value if is_used($kind, $name);
+	}
+}
+
+my $status = 0;
+for my $fact (grep { !$harmless{$_} } sort keys %facts)
+{
+	my ($previous, @steps) = ('');
+
+	for my $release (@releases)
+	{
+		my $value = $facts{$fact}{$release} // 'missing';
+
+		push @steps, "$value from $release" if $value ne $previous;
+		$previous = $value;
+	}
+	next if @steps == 1;
+	print "$fact: ", join(', ', @steps), "\n";
+	$status = 1;
+}
+exit $status;
