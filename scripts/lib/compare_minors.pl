@@ -9,7 +9,11 @@ use strict;
 use warnings FATAL => 'all';
 
 # These structs grew at their ends, and only the server allocates them.
-my %harmless = map { ("size $_" => 1) } qw(EState ReorderBufferTXN);
+my %harmless =
+  map { ("size $_" => 1) } qw(EState ReorderBufferChange ReorderBufferTXN);
+
+# The source's members of this name belong to other structs.
+$harmless{'offset ReorderBufferChange.node'} = 1;
 
 sub lines_of
 {
@@ -23,18 +27,21 @@ sub lines_of
 
 my ($symbols, $source, @releases) = @ARGV;
 my %imported = map { $_ => 1 } lines_of($symbols);
-my %named =
-  map { $_ => 1 }
-  (join("\n", lines_of($source)) =~ s{/\*.*?\*/|"(?:\\.|[^"\\\n])*"}{}gsr) =~
-  /\w+/g;
+my $code =
+  join("\n", lines_of($source)) =~ s{/\*.*?\*/|"(?:\\.|[^"\\\n])*"}{}gsr;
+my %named = map { $_ => 1 } $code =~ /\w+/g;
+my %member = map { $_ => 1 }
+  $code =~ /(?:->|[.]|(?:offsetof|_container)\(\w+,\s*)(\w+)/g;
 
 # A struct is often named through a typedef that lacks the suffix "Data".
 sub is_used
 {
 	my ($kind, $name) = @_;
+	my ($type, $field) = split /[.]/, $name;
 
 	return $imported{$name} if $kind eq 'symbol' || $kind eq 'prototype';
-	return !grep { !$named{$_} && !$named{s/Data$//r} } split /[.]/, $name;
+	return ($named{$type} || $named{ $type =~ s/Data$//r })
+	  && (!$field || $member{$field});
 }
 
 my %facts;

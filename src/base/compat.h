@@ -11,6 +11,7 @@
 
 #include "access/heapam_xlog.h"
 #include "access/hio.h"
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xlog.h"
 #include "catalog/pg_index.h"
@@ -97,6 +98,19 @@ checkpoint_chooses_wal_early(void)
  */
 #define server_recalls_running_ddl() server_has_minor(5, 0, 0, 0, 0)
 #define server_recalls_running_subxact_ddl() server_has_minor(11, 6, 0, 0, 0)
+
+/*
+ * From November 2026 on, the headers call two functions that earlier minor
+ * releases lack, so a library built with them would keep those from starting.
+ * heap_getattr() calls the first only for tuples that a newer server has made.
+ */
+#ifdef HEAP_IS_DATUM
+#pragma weak heap_datum_check
+#pragma weak DatumGetHeapTupleHeader
+#define DatumGetHeapTupleHeader(datum) \
+	(DatumGetHeapTupleHeader != NULL ? \
+	 DatumGetHeapTupleHeader(datum) : (HeapTupleHeader) PG_DETOAST_DATUM(datum))
+#endif
 
 /* Was a DROP DATABASE interrupted?  The server's own test came in 14.9 and 15.4. */
 #define database_is_half_dropped(form) ((form)->datconnlimit == -2)
