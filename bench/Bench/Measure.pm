@@ -8,6 +8,7 @@ use Bench::Server qw(output_of slurp);
 use Carp          qw(croak);
 use Exporter 'import';
 use List::Util  qw(max min);
+use Test::More  ();
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 ## no critic (ProhibitAutomaticExportation)
@@ -19,6 +20,9 @@ our @EXPORT = qw(
 my $scale = $ENV{SCALE} || 1;
 my $line = "%-52s %16s %16s %8s  %-9s %s\n";
 my %verdicts = (met => 0, MISSED => 0);
+
+# The test modules send standard output to a log file; this is the real one.
+my $terminal;
 
 die "SCALE must be a positive number, such as 0.1\n"
   if $scale !~ /^\d*\.?\d+$/
@@ -105,7 +109,7 @@ sub report
 	my $verdict = $row{target} && ($row{met} ? 'met' : 'MISSED');
 
 	$verdicts{$verdict}++ if $verdict;
-	print sprintf($line,
+	print {$terminal} sprintf($line,
 		map { $_ // '' } @row{qw(work ours peer ratio target)}, $verdict) =~
 	  s/ +$//r;
 	return;
@@ -140,22 +144,28 @@ sub report_slowdown
 		met => $ratio <= $target);
 }
 
+# To be called before anything else is printed.
 sub print_heading
 {
 	my @cpus = slurp('/proc/cpuinfo') =~ /^model name\s*: (.*)/mg;
 
-	STDOUT->autoflush(1);
-	printf "%s%d x %s, SCALE=%s\n", output_of(qw(pg_config --version)),
-	  scalar @cpus, $cpus[0] // 'unknown CPU', $scale;
-	print "Times are medians; ~ is half the span of the runs.\n\n";
-	return printf $line, qw(work ours peer ratio target), '';
+	$terminal = Test::More->builder->output;
+	Test::More->builder->output(\*STDOUT);
+	print {$terminal} output_of(qw(pg_config --version)),
+	  sprintf("%d x %s, SCALE=%s\n",
+		scalar @cpus, $cpus[0] // 'unknown CPU', $scale),
+	  "Times are medians; ~ is half the span of the runs.\n\n",
+	  sprintf($line, qw(work ours peer ratio target), '');
+	return;
 }
 
 sub print_summary
 {
-	return
-	  printf "\nAll answers agreed. %d targets met, %d missed, in %d s.\n",
-	  @verdicts{qw(met MISSED)}, time - $^T;
+	print {$terminal} sprintf(
+		"\nAll answers agreed. %d targets met, %d missed, in %d s.\n",
+		@verdicts{qw(met MISSED)},
+		time - $^T);
+	return;
 }
 
 1;

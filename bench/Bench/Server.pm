@@ -1,18 +1,21 @@
-# A cluster under the current directory, on a Unix socket only, with history
-# running.  scripts/bench stops whatever is left at the end.
+# A test node with the settings of the benchmark, and history running.
 package Bench::Server;
 
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Session;
 use Carp qw(croak);
-use Cwd  qw(getcwd);
 use Exporter 'import';
 use File::Path qw(remove_tree);
 use POSIX      qw(sysconf _SC_CLK_TCK);
+use SlotCtl::Session;
+use SlotCtl::Test qw(init_node allow_plugins);
+use SlotCtl::Wal  qw(waldump_command);
 
 our @EXPORT_OK = qw(output_of slurp);
+
+# One statement can take longer than a test may.
+$PostgreSQL::Test::Utils::timeout_default = 3600;
 
 # Runs a command, and returns what it prints.
 sub output_of
@@ -40,53 +43,45 @@ sub slurp
 sub new
 {
 	my ($class, $name, @settings) = @_;
-	my $top = getcwd;
-	my $self = bless { data => "$top/$name", log => "$top/log/$name.log" },
-	  $class;
+	my $self = bless { node => init_node($name, initdb => []) }, $class;
 
-	output_of(qw(initdb --no-sync --auth=trust --encoding=UTF8 --no-locale),
-		$self->{data});
 	$self->configure(
-		"listen_addresses = ''",
-		"unix_socket_directories = '$self->{data}'",
-		'port = 5432',
-		"shared_preload_libraries = 'pg_slotctl'",
-		'wal_level = logical',
-		'fsync = off',
+		'log_statement = none',
+		'max_connections = 100',
+		'max_prepared_transactions = 0',
+		'max_replication_slots = 10',
+		'max_worker_processes = 8',
 		'jit = off',
-		'autovacuum = off',
 		"timezone = 'UTC'",
 		'client_min_messages = warning',
 		'shared_buffers = 512MB',
 		'max_wal_size = 16GB',
 		'checkpoint_timeout = 1h',
 		@settings);
-	$self->configure("output_plugin_libraries = 'test_decoding, wal2json'")
-	  if output_of(qw(postgres --describe-config)) =~
-	  /^output_plugin_libraries\b/m;
 	$self->start;
+	allow_plugins($self->node, 'wal2json');
 	$self->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()');
 	return $self;
 }
 
-sub data { return shift->{data} }
+# The PostgreSQL::Test::Cluster, for what SlotCtl::Test offers.
+sub node { return shift->{node} }
+
+sub data { return shift->node->data_dir }
 
 # Adds settings, for the next start.
 sub configure
 {
 	my ($self, @settings) = @_;
 
-	open my $file, '>>', "$self->{data}/postgresql.conf" or croak $!;
-	print {$file} map { "$_\n" } @settings;
-	close $file or croak $!;
-	return;
+	return $self->node->append_conf('postgresql.conf', join "\n", @settings);
 }
 
 sub start
 {
 	my ($self) = @_;
 
-	output_of(qw(pg_ctl -w -D), $self->{data}, '-l', $self->{log}, 'start');
+	$self->node->start;
 	$self->{main} = $self->session;
 	return;
 }
@@ -96,16 +91,16 @@ sub stop
 	my ($self, $mode) = @_;
 
 	delete $self->{main};
-	output_of(qw(pg_ctl -w -D), $self->{data}, '-m', $mode, 'stop');
-	return;
+	return $self->node->stop($mode);
 }
 
+# Frees the disk space, and the name.
 sub remove
 {
 	my ($self) = @_;
 
 	$self->stop('immediate');
-	remove_tree($self->{data});
+	remove_tree($self->node->basedir);
 	return;
 }
 
@@ -113,14 +108,14 @@ sub connstr
 {
 	my ($self, $database) = @_;
 
-	return "host=$self->{data} port=5432 dbname=" . ($database // 'postgres');
+	return $self->node->connstr($database // 'postgres');
 }
 
 sub session
 {
 	my ($self, $database) = @_;
 
-	return Bench::Session->new($self->connstr($database));
+	return SlotCtl::Session->new($self->node, db => $database);
 }
 
 # Runs statements in a connection that stays open, and returns their output.
@@ -140,25 +135,19 @@ sub megabytes_between
 	return $self->query("SELECT round(('$end'::pg_lsn - '$start') / 2 ^ 20)");
 }
 
-# The command that dumps the WAL between two LSNs.  Unless it is given the
-# segments, it takes their size from any file, even one not used yet.
+# The command that dumps the WAL between two LSNs.
 sub waldump
 {
-	my ($self, $start, $end, @options) = @_;
-	my @segments = split /\|/,
-	  $self->query(
-		"SELECT pg_walfile_name(pg_lsn '$start' + 1), pg_walfile_name(pg_lsn '$end' - 1)"
-	  );
+	my ($self, @arguments) = @_;
 
-	return ('pg_waldump', @options, '-p', "$self->{data}/pg_wal", '-s',
-		$start, '-e', $end, @segments);
+	return waldump_command($self->node, @arguments);
 }
 
 sub postmaster
 {
 	my ($self) = @_;
 
-	return (slurp("$self->{data}/postmaster.pid") =~ /^(\d+)/)[0];
+	return (slurp($self->data . '/postmaster.pid') =~ /^(\d+)/)[0];
 }
 
 # The CPU seconds used by all of the server's processes that have exited.

@@ -70,7 +70,7 @@ sub watched
 	$session->start($sql);
 	$peak = max($peak, megabytes($server, $session->pid))
 	  until $session->has_answered(0.01);
-	return ($session->finish, $peak);
+	return ($session->output, $peak);
 }
 
 # Makes a table like "orders" and deletes its rows in one transaction, after a

@@ -86,7 +86,7 @@ sub _step
 		$writer->start("CALL trade($first, $last, $distance)");
 		$first = $last + 1;
 	}
-	$_->finish for @{ $self->{writers} };
+	$_->output for @{ $self->{writers} };
 	$self->{server}->query('CHECKPOINT')
 	  if ($step + 1) % $steps_per_checkpoint == 0;
 	push @{ $self->{$schema} }, $self->{server}->now;

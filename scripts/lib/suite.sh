@@ -36,6 +36,15 @@ run_regress() (
 	return "$status"
 )
 
+# with_tap_directories [VARIABLE=VALUE...] COMMAND...: runs a command as the
+# servers' user, with the directories that PostgreSQL's Perl modules expect.
+with_tap_directories() {
+	as_user mkdir tmp_check
+	ln -s ../log tmp_check/log
+	as_user env TESTDIR="$work" TESTDATADIR="$work/tmp_check" TESTLOGDIR="$work/log" \
+		PG_REGRESS="$(pgxs_tests)/regress/pg_regress" "$@"
+}
+
 # run_tap FILE...: the files are relative to the source tree, and run in
 # parallel.  Fails if no test ran.
 run_tap() {
@@ -45,10 +54,7 @@ run_tap() {
 	modules=$(perl_modules) || return
 	copy_to_work t docs demo README.md
 	make_cluster "$work/template" --wal-segsize=1 || return
-	as_user mkdir tmp_check
-	ln -s ../log tmp_check/log
-	as_user env TESTDIR="$work" TESTDATADIR="$work/tmp_check" TESTLOGDIR="$work/log" \
-		PG_REGRESS="$(pgxs_tests)/regress/pg_regress" SLOTCTL_TEMPLATE="$work/template" \
+	with_tap_directories SLOTCTL_TEMPLATE="$work/template" \
 		prove -I "$modules" -I t/lib -j "$jobs" --timer ${VERBOSE:+-v} "$@" |
 		tee log/prove.out || return
 	grep -q '^Result: PASS' log/prove.out

@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 
 use Carp qw(croak);
 use File::Temp;
+use IO::Select;
 use IPC::Open3;
 use PostgreSQL::Test::Utils;
 
@@ -51,6 +52,14 @@ sub start
 	return;
 }
 
+# Has output of what start() sent come, within so many seconds?
+sub has_answered
+{
+	my ($self, $seconds) = @_;
+
+	return scalar IO::Select->new($self->{out})->can_read($seconds);
+}
+
 # Waits for what start() sent.  Returns its output, and its errors, warnings
 # and notices, each with its SQLSTATE.
 sub finish
@@ -82,16 +91,25 @@ sub attempt
 	return $self->finish;
 }
 
+# Waits for what start() sent, and returns its output.  Dies if any of it fails.
+sub output
+{
+	my ($self) = @_;
+	my ($output, $messages) = $self->finish;
+
+	croak "$messages while running: " . slurp_file($self->{script})
+	  if $messages =~ /\b(?:ERROR|FATAL|PANIC|error):/
+	  or not defined $self->{pid} and $output eq '';
+	return $output;
+}
+
 # Runs statements and returns their output.  Dies if any of them fails.
 sub query
 {
 	my ($self, $sql) = @_;
-	my ($output, $messages) = $self->attempt($sql);
 
-	croak "$messages while running: $sql"
-	  if $messages =~ /\b(?:ERROR|FATAL|PANIC|error):/
-	  or not defined $self->{pid} and $output eq '';
-	return $output;
+	$self->start($sql);
+	return $self->output;
 }
 
 # Disconnects, also in the middle of a statement.

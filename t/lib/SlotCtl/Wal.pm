@@ -10,7 +10,7 @@ use SlotCtl::Test;
 use Test::More;
 
 our @EXPORT_OK =
-  qw(lsn_number lsn_text waldump commits switch_wal remove_snapshot_files);
+  qw(lsn_number lsn_text waldump_command waldump commits switch_wal remove_snapshot_files);
 
 sub lsn_number
 {
@@ -26,9 +26,10 @@ sub lsn_text
 	return sprintf '%X/%X', $number >> 32, $number & 0xFFFFFFFF;
 }
 
-# The lines of pg_waldump between two LSNs.  Unless it is given the segments, it
-# takes their size from any file, and fails if that one has not been used yet.
-sub waldump
+# The command that dumps the WAL between two LSNs.  Unless it is given the
+# segments, it takes their size from any file, and fails if that one has not been
+# used yet.
+sub waldump_command
 {
 	my ($node, $from, $to, @options) = @_;
 	my @segments = split /\|/,
@@ -36,15 +37,21 @@ sub waldump
 		"SELECT pg_walfile_name(pg_lsn '$from' + 1), pg_walfile_name(pg_lsn '$to' - 1)"
 	  );
 
+	return (
+		'pg_waldump', @options,
+		'--path' => $node->data_dir . '/pg_wal',
+		'--start' => $from,
+		'--end' => $to,
+		@segments);
+}
+
+# The lines that it prints.
+sub waldump
+{
+	my @arguments = @_;
+
 	local $ENV{TZ} = 'UTC';
-	my ($dump, $errors) = run_command(
-		[
-			'pg_waldump', @options,
-			'--path' => $node->data_dir . '/pg_wal',
-			'--start' => $from,
-			'--end' => $to,
-			@segments
-		]);
+	my ($dump, $errors) = run_command([ waldump_command(@arguments) ]);
 	note $errors if $errors ne '';
 	return split /\n/, $dump;
 }
