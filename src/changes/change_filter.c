@@ -15,6 +15,10 @@
  *
  * TOAST.  Chunks wait for the row that they belong to, and would be given to
  * the wrong one if that were dropped, so it never is.
+ *
+ * There is one case in which dropping is a must: where the range is proven only
+ * for its own tables (see restart/proof_scope.c).  Every record of another table
+ * is then dropped, with its chunks, and without a look at the catalogs.
  */
 #include "postgres.h"
 
@@ -31,6 +35,7 @@
 #include "changes/change_filter.h"
 #include "changes/historic_catalog.h"
 #include "range/range_callback.h"
+#include "range/range_worker.h"
 #include "wal/wal_record.h"
 
 /* Looking a file up costs as much as decoding about this many records. */
@@ -263,6 +268,41 @@ is_unwanted(const OpenTransaction *transaction, XLogReaderState *record, ChangeO
 	return ((transaction->is_wanted ? query->ops : other_ops) & OP_BIT(op)) == 0;
 }
 
+/* Is the record about a table outside the proof?  If so, counts its changes. */
+static bool
+is_unproven(XLogReaderState *record, int *count)
+{
+	RelFileLocator locator;
+	FileProof	proof;
+	RecordRows	rows;
+
+	if (wal_is_truncate(record))
+	{
+		*count = ((xl_heap_truncate *) XLogRecGetData(record))->nrelids;
+		return !proven_set_has_truncate(range_proven(), record);
+	}
+	if (!wal_changes_rows(record))
+		return false;
+
+	XLogRecGetBlockTag(record, 0, &locator, NULL, NULL);
+	if (locator_database(locator) != MyDatabaseId)
+		return false;
+	proof = proven_set_file(range_proven(), locator_tablespace(locator), locator_number(locator));
+
+	/* The only other record confirms a speculative insertion. */
+	*count = proof == FILE_UNPROVEN_OTHER ? 0 : read_record(record, &rows) ? rows.count : 1;
+	return proof != FILE_PROVEN;
+}
+
+static void
+add_dropped(OpenTransaction *transaction, XLogReaderState *record, int count)
+{
+	if (transaction->dropped_xid != XLogRecGetXid(record))
+		account_for_dropped(transaction, record);
+	transaction->dropped_xid = XLogRecGetXid(record);
+	transaction->ndropped += count;
+}
+
 /* What a subtransaction that is rolled back had dropped does not count. */
 static void
 see_subtransaction_abort(OpenTransaction *transaction, XLogReaderState *record)
@@ -305,7 +345,6 @@ see_transaction_record(XLogReaderState *record, TransactionId top)
 bool
 change_filter_record(XLogReaderState *record, TransactionId top)
 {
-	TransactionId xid = XLogRecGetXid(record);
 	RmgrId		manager = XLogRecGetRmid(record);
 	OpenTransaction *transaction;
 	RecordRows	rows;
@@ -322,8 +361,14 @@ change_filter_record(XLogReaderState *record, TransactionId top)
 	if (manager != RM_HEAP_ID && manager != RM_HEAP2_ID)
 		return false;
 
-	/* No care is needed with a transaction of which no row change is wanted. */
 	transaction = get_transaction(top);
+	if (range_proven() != NULL && is_unproven(record, &rows.count))
+	{
+		add_dropped(transaction, record, rows.count);
+		return true;
+	}
+
+	/* No care is needed with a transaction of which no row change is wanted. */
 	if (!transaction->is_wanted && other_ops == 0)
 		return wal_changes_rows(record);
 	if (!read_record(record, &rows))
@@ -333,12 +378,9 @@ change_filter_record(XLogReaderState *record, TransactionId top)
 		is_unwanted(transaction, record, rows.op);
 	transaction->has_chunks = rows.is_chunk || (transaction->has_chunks && !rows.takes_chunks);
 
-	if (!drop || transaction->dropped_xid != xid)
-		account_for_dropped(transaction, record);
 	if (drop)
-	{
-		transaction->dropped_xid = xid;
-		transaction->ndropped += rows.count;
-	}
+		add_dropped(transaction, record, rows.count);
+	else
+		account_for_dropped(transaction, record);
 	return drop;
 }

@@ -82,6 +82,22 @@ change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, 
 }
 
 /*
+ * What must be proven where no slot has held the catalogs.  An undo needs DDL
+ * only on tables that it writes, where the proof refuses it, and to tell of
+ * dropped tables when it is for all.
+ */
+static ProofScope *
+make_scope(const ChangeQuery *query)
+{
+	ProofScope *scope = table_filter_scope(query->tables);
+	bool		gives_columns = query->mode == CHANGE_MODE_COLUMNS;
+
+	scope->wants_ddl = (query->ops & OP_BIT(OP_DDL)) != 0 && (gives_columns || scope->ntables == 0);
+	scope->wants_numbers = gives_columns && (query->columns & COLUMN_BIT(CHANGE_NUMBER)) != 0;
+	return scope;
+}
+
+/*
  * Start workers on a query.  Each row that the reader gives is a ChangeRow.
  * All row data leaves through here, so this is where rights are enforced.
  */
@@ -93,6 +109,7 @@ change_query_open(const ChangeQuery *query)
 		.end = query->end,
 		.producer = "slotctl_produce_changes",
 		.arguments = makeStringInfo(),
+		.scope = make_scope(query),
 		.parallel = query->tables == NULL || table_filter_is_settled(query->tables),
 		.is_urgent = query->mode == CHANGE_MODE_UNDO
 	};

@@ -137,7 +137,11 @@ historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot)
 
 	rows = catalog_rows(&schemas, class->relnamespace, snapshot);
 	if (rows == NIL)
-		elog(ERROR, "could not find the schema of table %u", relid);
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot decode exactly what DDL did to table \"%s\"", NameStr(class->relname)),
+				errdetail("No slot held the catalog row for its schema, which has been changed since."),
+				errhint("Name the tables that you need, or choose a later position."));
 	version->schema = ((Form_pg_namespace) GETSTRUCT((HeapTuple) linitial(rows)))->nspname;
 	return true;
 }

@@ -19,6 +19,7 @@
 #include "changes/historic_catalog.h"
 #include "changes/table_cache.h"
 #include "oldrow/old_row.h"
+#include "range/range_worker.h"
 
 static const ChangeQuery *query;
 static pg_tz *zone;
@@ -78,8 +79,11 @@ static bool
 may_need_old_rows(Oid tablespace, Oid file_number, Oid *toast_file)
 {
 	TableVersion table;
-	Oid			relid = historic_catalog_read_file(&table, tablespace, file_number);
+	Oid			relid;
 
+	if (proven_set_file(range_proven(), tablespace, file_number) != FILE_PROVEN)
+		return false;
+	relid = historic_catalog_read_file(&table, tablespace, file_number);
 	if (!OidIsValid(relid) || table.logs_old_row ||
 		!change_query_has_table(query, relid, NameStr(table.schema), NameStr(table.name)))
 		return false;

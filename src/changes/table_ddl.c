@@ -27,6 +27,7 @@
 #include "base/hash_table.h"
 #include "changes/table_ddl.h"
 #include "range/range_callback.h"
+#include "range/range_worker.h"
 #include "wal/wal_record.h"
 
 typedef struct Suspect
@@ -73,7 +74,8 @@ table_ddl_see_record(XLogReaderState *record)
 	{
 		SharedInvalRelcacheMsg *message = &invalidations->msgs[i].rc;
 
-		if (message->id == SHAREDINVALRELCACHE_ID && message->dbId == MyDatabaseId)
+		if (message->id == SHAREDINVALRELCACHE_ID && message->dbId == MyDatabaseId &&
+			proven_set_has_table(range_proven(), message->relId))
 			relids[count++] = message->relId;
 	}
 

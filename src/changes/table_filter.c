@@ -166,6 +166,22 @@ table_filter_is_settled(const TableFilter *filter)
 	return true;
 }
 
+/*
+ * Returns a new scope with the filter's tables.  It has all tables if the filter
+ * is NULL or has a former name, since any table may have had that.
+ */
+ProofScope *
+table_filter_scope(const TableFilter *filter)
+{
+	int			ntables = filter != NULL && table_filter_is_settled(filter) ? filter->nnames : 0;
+	ProofScope *scope = palloc0(proof_scope_size(ntables));
+
+	scope->ntables = ntables;
+	for (int i = 0; i < ntables; i++)
+		scope->tables[i] = (ScopeTable) {filter->names[i].relid, filter->names[i].schema, filter->names[i].table};
+	return scope;
+}
+
 /* Append the filter to a message for the workers. */
 void
 table_filter_pack(StringInfo out, const TableFilter *filter)

@@ -9,11 +9,14 @@
 #include "utils/array.h"
 #include "utils/snapshot.h"
 
+#include "restart/proof_scope.h"
+
 typedef struct TableFilter TableFilter;
 
 /* In the caller. */
 extern TableFilter *table_filter_parse(ArrayType *names, int elevel);
 extern bool table_filter_is_settled(const TableFilter *filter);
+extern ProofScope *table_filter_scope(const TableFilter *filter);
 extern void table_filter_pack(StringInfo out, const TableFilter *filter);
 
 /* In a worker. */

@@ -109,14 +109,17 @@ write_orders(TeamOrders *orders, const RangeRequest *request, MemoryContext cont
 
 	job->end = request->end;
 	namestrcpy(&job->producer, request->producer);
+	job->scope_length = request->scope != NULL ? proof_scope_size(request->scope->ntables) : 0;
 	job->arguments_length = request->arguments->len;
 	job->database = MyDatabaseId;
 	job->login_role = GetAuthenticatedUserId();
 	job->current_role = GetUserId();
 	job->is_superuser = superuser();
 
-	orders->arguments = MemoryContextAllocZero(context, job->arguments_length + 1);
-	memcpy(orders->arguments, request->arguments->data, job->arguments_length);
+	orders->arguments = MemoryContextAllocZero(context, job->scope_length + job->arguments_length + 1);
+	if (request->scope != NULL)
+		memcpy(orders->arguments, request->scope, job->scope_length);
+	memcpy(orders->arguments + job->scope_length, request->arguments->data, job->arguments_length);
 	orders->settings_size = EstimateGUCStateSpace();
 	orders->settings = MemoryContextAlloc(context, orders->settings_size);
 	SerializeGUCState(orders->settings_size, orders->settings);

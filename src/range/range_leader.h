@@ -9,6 +9,8 @@
 #include "access/xlogdefs.h"
 #include "lib/stringinfo.h"
 
+#include "restart/proof_scope.h"
+
 /* What to read, and who turns it into rows. */
 typedef struct RangeRequest
 {
@@ -16,6 +18,8 @@ typedef struct RangeRequest
 	XLogRecPtr	end;
 	const char *producer;		/* name of an exported RangeProducer */
 	StringInfo	arguments;		/* bytes that only the producer understands */
+	const ProofScope *scope;	/* NULL for an output plugin; otherwise the
+								 * producer must keep to range_proven() */
 	bool		parallel;		/* are a transaction's rows independent of
 								 * which others the producer has seen? */
 	bool		is_urgent;		/* may it take what is kept for an undo? */

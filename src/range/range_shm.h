@@ -14,7 +14,7 @@
 /* Keys in the table of contents of the shared segment. */
 #define RANGE_KEY_SHARED 0
 #define RANGE_KEY_SETTINGS 1	/* from SerializeGUCState() */
-#define RANGE_KEY_ARGUMENTS 2
+#define RANGE_KEY_ARGUMENTS 2	/* the ProofScope, then the producer's bytes */
 #define RANGE_KEY_ROWS(worker) (3 + 2 * (worker))
 #define RANGE_KEY_REPORTS(worker) (4 + 2 * (worker))
 
@@ -41,6 +41,7 @@ typedef struct RangeJob
 {
 	XLogRecPtr	end;
 	NameData	producer;
+	int			scope_length;	/* 0 if there is none */
 	int			arguments_length;
 
 	Oid			database;

@@ -130,7 +130,7 @@ add_chunk(shm_toc *toc, uint64 key, Size size)
 static shm_toc *
 create_segment(RangeTeam *team, const TeamOrders *orders, int count, Size queue_size)
 {
-	Size		arguments_size = orders->job.arguments_length + 1;
+	Size		arguments_size = orders->job.scope_length + orders->job.arguments_length + 1;
 	shm_toc_estimator size;
 	shm_toc    *toc;
 

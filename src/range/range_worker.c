@@ -33,6 +33,7 @@ static RangeShared *shared;
 static int	my_number;
 static RangeShare share;
 static XLogRecPtr redo_lsn;
+static ProofLimits limits;
 
 PGDLLEXPORT void slotctl_decoder_main(Datum argument);
 
@@ -55,6 +56,13 @@ XLogRecPtr
 range_redo_lsn(void)
 {
 	return redo_lsn;
+}
+
+/* The only tables that the producer may look up, or NULL for all. */
+const ProvenSet *
+range_proven(void)
+{
+	return limits.proven;
 }
 
 /* Holds more WAL if it can.  Returns the first LSN from lsn on that is there. */
@@ -108,9 +116,9 @@ create_slot(void)
 }
 
 static void
-reserve_and_verify(void)
+reserve_and_verify(const ProofScope *scope)
 {
-	RestartRequest target = {.position = share.start, .end = share.end};
+	RestartRequest target = {.position = share.start, .end = share.end, .scope = scope};
 	Mark		mark = {0};
 	RestartPoint point;
 
@@ -123,6 +131,7 @@ reserve_and_verify(void)
 		restart_point_refuse(&target, point.refusal);
 	}
 	share.plan = point.plan;
+	limits = point.limits;
 	(void) marks_first(marks_from_lsn(share.plan.restart_lsn, BackwardScanDirection), &mark);
 	redo_lsn = mark.redo;
 	CommitTransactionCommand();
@@ -167,13 +176,16 @@ slotctl_decoder_main(Datum argument)
 	pgstat_report_activity(STATE_RUNNING, psprintf("decoding %X/%X to %X/%X",
 												   LSN_FORMAT_ARGS(share.start),
 												   LSN_FORMAT_ARGS(share.end)));
-	reserve_and_verify();
+	arguments.data = shm_toc_lookup(toc, RANGE_KEY_ARGUMENTS, false);
+	reserve_and_verify(shared->job.scope_length > 0 ? (ProofScope *) arguments.data : NULL);
 
 	range_queue_flush(share.start, false);
 	range_queue_wait(shares_are_assigned, NULL);
 	share.number = shared->share[my_number];
+	if (share.number == 0)
+		proof_limits_report(&limits);
 
-	arguments.data = shm_toc_lookup(toc, RANGE_KEY_ARGUMENTS, false);
+	arguments.data += shared->job.scope_length;
 	arguments.len = shared->job.arguments_length;
 	range_decode_begin(&share);
 	producer(&arguments);

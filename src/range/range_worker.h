@@ -9,6 +9,8 @@
 #include "lib/stringinfo.h"
 #include "replication/logical.h"
 
+#include "restart/proof_scope.h"
+
 /*
  * A producer is called once in each worker, outside any transaction, with the
  * range reserved and proven.  It makes a decoding context with one of the two
@@ -22,7 +24,8 @@ typedef void (*RangeProducer) (StringInfo arguments);
 typedef enum RecordVerdict
 {
 	RECORD_DECODE,
-	RECORD_SKIP,				/* only for a heap record that changes rows */
+	RECORD_SKIP,				/* only for a heap record that changes rows,
+								 * or truncates */
 	RECORD_STOP					/* end the range before this record */
 } RecordVerdict;
 
@@ -38,6 +41,7 @@ typedef void (*RecordWatcher) (XLogReaderState *record, void *arg);
 extern XLogRecPtr range_end(void);
 extern XLogRecPtr range_restart_lsn(void);
 extern XLogRecPtr range_redo_lsn(void);
+extern const ProvenSet *range_proven(void);
 extern XLogRecPtr range_hold_wal(XLogRecPtr lsn);
 
 extern LogicalDecodingContext *range_use_plugin(const char *plugin, List *options,

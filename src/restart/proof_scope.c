@@ -49,6 +49,24 @@ struct ProvenSet
 	HTAB	   *unproven_files;
 };
 
+/* Warns of whatever the range's reader asks for and the proof cannot cover. */
+void
+proof_limits_report(const ProofLimits *limits)
+{
+	if (!XLogRecPtrIsInvalid(limits->unproven_ddl))
+		ereport(WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("DDL in the range may be left out or misreported"),
+				errdetail("No slot held the catalog rows that the DDL committed at %X/%X replaced. Inserts, updates, deletes and truncations are exact.",
+						  LSN_FORMAT_ARGS(limits->unproven_ddl)));
+	if (!XLogRecPtrIsInvalid(limits->unproven_numbers))
+		ereport(WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the changes committed at %X/%X may be numbered differently than with history",
+					   LSN_FORMAT_ARGS(limits->unproven_numbers)),
+				errdetail("No slot held the catalog rows for other work of that transaction, which the numbers count too. The order of the changes is exact."));
+}
+
 /* Adds a table with all that belongs to it.  NULL if one has just been dropped. */
 static Member *
 add_member(ProvenSet *set, Oid relid)

@@ -49,6 +49,7 @@ typedef struct ProofLimits
 	XLogRecPtr	unproven_numbers;	/* one whose changes may be misnumbered */
 } ProofLimits;
 
+extern void proof_limits_report(const ProofLimits *limits);
 extern ProvenSet *proven_set_create(const ProofScope *scope, MemoryContext context);
 extern bool proven_set_is_complete(ProvenSet *set, CatalogInvalLog *log, XLogRecPtr position);
 extern bool proven_set_has_old_files(const ProvenSet *set, CatalogInvalLog *log, XLogRecPtr position);

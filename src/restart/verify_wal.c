@@ -444,10 +444,11 @@ find_general_change(const Proof *proof)
 
 /* Of the obstacles that were found, the one that a later position passes last. */
 static Obstacle
-describe_obstacle(const Proof *proof)
+describe_obstacle(const Proof *proof, const RestartPlan *plan)
 {
 	const CatalogChange *general = find_general_change(proof);
 	XLogRecPtr	logical_since = proof->level.logical_since;
+	TransactionId oldest_xid = TransamVariables->oldestClogXid;
 	Obstacle	obstacle = {0};
 
 	if (!XLogRecPtrIsInvalid(logical_since))
@@ -455,6 +456,11 @@ describe_obstacle(const Proof *proof)
 		obstacle.cause = psprintf("The WAL before %X/%X was written with wal_level below logical.",
 								  LSN_FORMAT_ARGS(logical_since));
 		obstacle.passed_at = restart_plan_first_position(logical_since, InvalidTransactionId);
+	}
+	else if (TransactionIdPrecedes(plan->xmin, oldest_xid))
+	{
+		obstacle.cause = psprintf("The server no longer has the status of transaction %u in pg_xact.", plan->xmin);
+		obstacle.passed_at = restart_plan_first_position(plan->restart_lsn, oldest_xid);
 	}
 	else if (general != NULL && (proof->refused.target == NULL || proof->refused_until <= general->end_lsn))
 		obstacle = (Obstacle) {describe_general(general), general->end_lsn};
@@ -512,7 +518,7 @@ verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 		judge(&proof, plan->restart_lsn, for_slot);
 
 	MemoryContextSwitchTo(caller);
-	obstacle = describe_obstacle(&proof);
+	obstacle = describe_obstacle(&proof, plan);
 	if (limits != NULL)
 		*limits = (ProofLimits) {proof.proven, unproven_ddl, proof.misnumbered_at};
 	MemoryContextDelete(context);
