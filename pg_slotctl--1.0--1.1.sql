@@ -12,6 +12,52 @@
 -- Slots and their events
 --
 
+CREATE MATERIALIZED VIEW slot_event_log USING heap WITH (vacuum_truncate = false) AS
+SELECT NULL::pg_lsn AS id,
+       NULL::timestamptz AS event_time,
+       NULL::"char" AS kind,
+       NULL::name AS slot_name,
+       NULL::oid AS slot_database,
+       NULL::name AS plugin,
+       NULL::boolean AS two_phase,
+       NULL::pg_lsn AS two_phase_at,
+       NULL::boolean AS failover,
+       NULL::bigint AS consumer_timeline,
+       NULL::pg_lsn AS from_lsn,
+       NULL::pg_lsn AS to_lsn,
+       NULL::name AS role,
+       NULL::bigint AS system_identifier,
+       NULL::oid AS database
+WHERE false;
+CREATE INDEX slot_event_log_id_idx ON slot_event_log (id);
+COMMENT ON MATERIALIZED VIEW slot_event_log IS 'internal: the stored rows of slot_events';
+COMMENT ON INDEX slot_event_log_id_idx IS 'slot events in their order';
+GRANT SELECT ON slot_event_log TO pg_monitor;
+
+CREATE FUNCTION slot_event_rows(OUT event_time timestamptz, OUT slot_name name, OUT database name,
+                                OUT plugin name, OUT event text,
+                                OUT from_lsn pg_lsn, OUT to_lsn pg_lsn, OUT role name)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'slotctl_slot_event_rows' LANGUAGE C;
+COMMENT ON FUNCTION slot_event_rows IS 'internal: the rows of the slot_events view';
+
+CREATE VIEW slot_events AS SELECT * FROM slot_event_rows();
+COMMENT ON VIEW slot_events IS 'what has happened to logical slots, when, where and by whom';
+GRANT SELECT ON slot_events TO PUBLIC;
+
+CREATE FUNCTION restore_slot(INOUT slot_name name, OUT lsn pg_lsn, OUT restart_lsn pg_lsn)
+AS 'MODULE_PATHNAME', 'slotctl_restore_slot' LANGUAGE C;
+COMMENT ON FUNCTION restore_slot IS 'brings back a dropped or invalidated slot at its last known position';
+
+CREATE FUNCTION timeline_rows(OUT timeline bigint, OUT begin_lsn pg_lsn)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'slotctl_timeline_rows' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION timeline_rows IS 'internal: the rows of the timelines view';
+
+CREATE VIEW timelines AS SELECT * FROM timeline_rows();
+COMMENT ON VIEW timelines IS 'this server''s timeline and its ancestors, and where each begins';
+GRANT SELECT ON timelines TO PUBLIC;
+
 --
 -- Failover
 --

@@ -40,7 +40,9 @@
 #include "failover/slot_filter.h"
 #include "failover/slot_sync.h"
 #include "funcs/server_funcs.h"
+#include "history/event_queue.h"
 #include "history/keeper.h"
+#include "history/slot_watch.h"
 #include "history/worker_requests.h"
 #include "range/range_shm.h"
 #include "slot/slot_access.h"
@@ -80,7 +82,8 @@ static const struct config_enum_entry earlier_start_actions[] = {
 };
 
 static const ShmemArea *const shmem_areas[] = {
-	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area
+	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area,
+	&event_queue_area, &slot_watch_area
 };
 
 /* The variable's initial value is the default. */
@@ -172,6 +175,7 @@ _PG_init(void)
 
 	shmem_install(shmem_areas, lengthof(shmem_areas));
 	walsender_hooks_install();
+	slot_watch_install();
 	server_funcs_install();
 	if (worker_requests_can_be_served())
 		launcher_install();

@@ -19,6 +19,7 @@
 #include "utils/pg_lsn.h"
 
 #include "base/compat.h"
+#include "failover/event_log.h"
 #include "failover/slot_filter.h"
 #include "failover/slot_publish.h"
 #include "history/store.h"
@@ -201,7 +202,7 @@ slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
 			 old->state.confirmed_flush < Min(new->state.confirmed_flush, active_lsn)))
 			return true;
 	}
-	return list_length(published) != list_length(current);
+	return list_length(published) != list_length(current) || event_log_is_behind();
 }
 
 /*
@@ -268,7 +269,9 @@ is_unchanged(const PublishedSlot *old, const PublishedSlot *new)
 }
 
 /*
- * Makes carried_slots hold "current", in the transaction that inserts a mark.
+ * Makes carried_slots hold "current", and stores the slots' events, in the
+ * transaction that inserts a mark.
+ *
  * The keeper must be acquired.  Its metadata records that the mark is this
  * server's own.
  */
@@ -279,6 +282,7 @@ slot_publish_write(List *published, List *current)
 	ListCell   *cell;
 
 	slot_meta_set_as_of(NameStr(MyReplicationSlot->data.name), wal_now());
+	event_log_write(published, current);
 	foreach(cell, store_rows(relation))
 	{
 		HeapTuple	tuple = lfirst(cell);

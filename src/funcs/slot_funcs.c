@@ -1,15 +1,17 @@
 /*
  * slot_funcs.c
- *	  create_slot(), seek_slot() and pg_create_logical_replication_slot_lsn().
+ *	  create_slot(), seek_slot(), restore_slot() and pg_create_logical_replication_slot_lsn().
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "utils/pg_lsn.h"
 
+#include "base/audit.h"
 #include "base/checks.h"
 #include "base/compat.h"
 #include "failover/promotion.h"
+#include "failover/slot_restore.h"
 #include "history/worker_requests.h"
 #include "position/position.h"
 #include "position/publications.h"
@@ -20,6 +22,7 @@
 PG_FUNCTION_INFO_V1(slotctl_create_slot);
 PG_FUNCTION_INFO_V1(slotctl_create_slot_lsn);
 PG_FUNCTION_INFO_V1(slotctl_seek_slot);
+PG_FUNCTION_INFO_V1(slotctl_restore_slot);
 
 static bool
 force_argument(FunctionCallInfo fcinfo, int argno)
@@ -160,4 +163,22 @@ slotctl_seek_slot(PG_FUNCTION_ARGS)
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
 	return end_call(fcinfo, target.position);
+}
+
+Datum
+slotctl_restore_slot(PG_FUNCTION_ARGS)
+{
+	XLogRecPtr	position;
+
+	require_replication();
+	if (RecoveryInProgress())
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot restore a replication slot on a standby"),
+				errhint("Run this on the primary, or after promotion."));
+	begin_call(fcinfo);
+	position = slot_restore(NameStr(*PG_GETARG_NAME(0)));
+	audit_log("restored slot \"%s\" at %X/%X", NameStr(*PG_GETARG_NAME(0)), LSN_FORMAT_ARGS(position));
+	worker_requests_ask_for_cycle();
+	return end_call(fcinfo, position);
 }

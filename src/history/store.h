@@ -15,6 +15,7 @@
 #define MARKS_RELATION "txn_lsn_time"
 #define PUBLISHED_RELATION "carried_slots"
 #define DISABLED_RELATION "history_disabled"
+#define EVENTS_RELATION "slot_event_log"
 
 extern Oid	store_find(const char *name);
 extern Relation store_open(const char *name, LOCKMODE mode);

@@ -12,7 +12,9 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "history/event_queue.h"
 #include "history/history.h"
+#include "history/slot_watch.h"
 #include "history/worker_requests.h"
 #include "position/slot_move.h"
 #include "restart/snapshot_seed.h"
@@ -21,13 +23,14 @@
 #include "slot/slot_reserve.h"
 #include "wal/wal_segments.h"
 
-/* The arguments of slot_move_new(). */
+/* A slot that is being created. */
 typedef struct NewSlot
 {
 	const SlotState *state;
 	RestartRequest target;
 	bool		temporary;
 	SlotRole	role;
+	SlotEventKind event;
 } NewSlot;
 
 /* Error callback.  The argument is the acquired slot as it was before the move. */
@@ -79,6 +82,10 @@ slot_move_acquired(const SlotState *state, RestartRequest target)
 {
 	ReplicationSlot *before;
 	const char *volatile refusal = NULL;
+
+	/* An invalidation goes on record before it is undone. */
+	if (slot_is_invalidated(MyReplicationSlot))
+		slot_watch_observe();
 
 	ReplicationSlotSave();
 	before = slot_read_acquired();
@@ -144,7 +151,9 @@ complete_new_slot(void *arg)
 	}
 	if (new->role != SLOT_UNKNOWN)
 		slot_meta_write(NameStr(new->state->name), (SlotMeta) {new->role, new->state->timeline, false});
+	slot_watch_adopt();
 	ReplicationSlotPersist();
+	event_queue_add(new->event, MyReplicationSlot, InvalidXLogRecPtr, new->state->confirmed_flush);
 	return NULL;
 }
 
@@ -155,10 +164,24 @@ complete_new_slot(void *arg)
 const char *
 slot_move_new(const SlotState *state, RestartRequest target, bool temporary, SlotRole role)
 {
-	NewSlot		new = {state, target, temporary, role};
+	NewSlot		new = {state, target, temporary, role, SLOT_EVENT_CREATED};
 
 	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
 	return run_and_release(complete_new_slot, &new);
+}
+
+/* Like slot_move_new(), for a persistent slot that takes a dropped one's place. */
+const char *
+slot_move_restore_new(const SlotState *state, SlotRole role)
+{
+	NewSlot		new = {.state = state, .role = role, .event = SLOT_EVENT_RESTORED};
+	const char *refusal;
+
+	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
+	refusal = run_and_release(complete_new_slot, &new);
+	if (refusal == NULL)
+		slot_meta_set_offered_from(NameStr(state->name), state->confirmed_flush);
+	return refusal;
 }
 
 /*
@@ -209,6 +232,45 @@ warn_of_synced_slots(const SlotState *state)
 			errhint("Check slotctl.slots on each standby with sync_replication_slots, and repeat the seek after a failover."));
 }
 
+/* Moves the acquired slot for a user, and tells all who need to know. */
+static const char *
+move_and_announce(const SlotState *state, XLogRecPtr start, bool force, SlotEventKind event)
+{
+	const SlotState old = slot_state_of(MyReplicationSlot);
+	SlotMeta	meta = slot_meta_read(NameStr(old.name));
+	XLogRecPtr	position = state->confirmed_flush;
+	bool		was_invalidated = slot_is_invalidated(MyReplicationSlot);
+	bool		back = position < old.confirmed_flush;
+	XLogRecPtr	resumed_at = back ? position : start;
+	const char *refusal;
+
+	/* Standbys must learn how far it had come, to know that it went back. */
+	if (back && old.failover)
+		publish_slots();
+	if (position > old.confirmed_flush)
+		slot_wait_for_server_standbys(lsn_min(position, wal_now()));
+
+	refusal = slot_move_acquired(state, (RestartRequest) {.force = force});
+	if (refusal != NULL)
+		return refusal;
+
+	/* A caller that has only delivered changes has not moved the slot. */
+	slot_watch_observe();
+	if (back || start > old.confirmed_flush || was_invalidated || event != SLOT_EVENT_MOVED)
+		event_queue_add(event, MyReplicationSlot, old.confirmed_flush, resumed_at);
+	if (resumed_at > old.confirmed_flush || resumed_at < slot_meta_offered_from(NameStr(old.name)))
+		slot_meta_set_offered_from(NameStr(old.name), resumed_at);
+	if (meta.role != SLOT_UNKNOWN)
+		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, meta.timeline, false});
+
+	/* A synced slot that is left ahead would skip these changes. */
+	if (back && (meta.role != SLOT_UNKNOWN || old.failover))
+		publish_slots();
+	if (back && old.failover)
+		warn_of_synced_slots(&old);
+	return NULL;
+}
+
 /*
  * Moves the acquired slot to the position, for a user.  "start" is where the
  * consumer gets changes from: the position itself, or an earlier one if the
@@ -221,34 +283,17 @@ warn_of_synced_slots(const SlotState *state)
 const char *
 slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force)
 {
-	const SlotState old = slot_state_of(MyReplicationSlot);
-	SlotMeta	meta = slot_meta_read(NameStr(old.name));
-	bool		back = position < old.confirmed_flush;
-	SlotState	state = old;
-	const char *refusal;
-
-	/* Standbys must learn how far it had come, to know that it went back. */
-	if (back && old.failover)
-		publish_slots();
-	if (position > old.confirmed_flush)
-		slot_wait_for_server_standbys(lsn_min(position, wal_now()));
+	SlotState	state = slot_state_of(MyReplicationSlot);
 
 	state.confirmed_flush = position;
 	if (state.two_phase)
 		state.two_phase_at = start;
-	refusal = slot_move_acquired(&state, (RestartRequest) {.force = force});
-	if (refusal != NULL)
-		return refusal;
+	return move_and_announce(&state, start, force, SLOT_EVENT_MOVED);
+}
 
-	if (start > old.confirmed_flush || start < slot_meta_offered_from(NameStr(old.name)))
-		slot_meta_set_offered_from(NameStr(old.name), start);
-	if (meta.role != SLOT_UNKNOWN)
-		slot_meta_write(NameStr(old.name), (SlotMeta) {meta.role, meta.timeline, false});
-
-	/* A synced slot that is left ahead would skip these changes. */
-	if (back && meta.role != SLOT_UNKNOWN)
-		publish_slots();
-	if (back && old.failover)
-		warn_of_synced_slots(&old);
-	return NULL;
+/* Like slot_move_seek(), but gives the acquired slot the whole state of a lost one. */
+const char *
+slot_move_restore(const SlotState *state)
+{
+	return move_and_announce(state, state->confirmed_flush, false, SLOT_EVENT_RESTORED);
 }

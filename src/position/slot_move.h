@@ -16,5 +16,7 @@ extern const char *slot_move_with_slot(const char *name, Attempt attempt, void *
 extern void slot_move_release(void);
 
 extern const char *slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force);
+extern const char *slot_move_restore(const SlotState *state);
+extern const char *slot_move_restore_new(const SlotState *state, SlotRole role);
 
 #endif							/* SLOTCTL_SLOT_MOVE_H */

@@ -47,7 +47,7 @@ claim_under(const ReplicationSlot *slot, Horizon limit, Horizon *claim)
 	XLogRecPtr	restart_lsn = slot_unreserved_restart_lsn(slot);
 
 	if (!slot_is_usable(slot) || slot->data.persistency == RS_EPHEMERAL ||
-		XLogRecPtrIsInvalid(restart_lsn) || !TransactionIdIsValid(slot->data.catalog_xmin) ||
+		!TransactionIdIsValid(slot->data.catalog_xmin) ||
 		!TransactionIdIsValid(slot->effective_catalog_xmin))
 		return false;
 
@@ -150,7 +150,7 @@ verify_files_are_held(XLogRecPtr lsn)
 		const ReplicationSlot *slot = lfirst(cell);
 		XLogRecPtr	restart_lsn = slot_unreserved_restart_lsn(slot);
 
-		if (!slot_is_usable(slot) || XLogRecPtrIsInvalid(restart_lsn) || restart_lsn > lsn ||
+		if (!slot_is_usable(slot) || restart_lsn > lsn ||
 			(slot_is_keeper(slot) ? slot->data.confirmed_flush : limit) > lsn)
 			continue;
 

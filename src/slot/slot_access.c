@@ -9,16 +9,21 @@
 
 #include "base/compat.h"
 #include "slot/slot_access.h"
+#include "slot/slot_reserve.h"
 
 static ReplicationSlot *
-copy_of(ReplicationSlot *slot)
+copy_into(ReplicationSlot *copy, ReplicationSlot *slot)
 {
-	ReplicationSlot *copy = palloc(sizeof(ReplicationSlot));
-
 	SpinLockAcquire(&slot->mutex);
 	*copy = *slot;
 	SpinLockRelease(&slot->mutex);
 	return copy;
+}
+
+static ReplicationSlot *
+copy_of(ReplicationSlot *slot)
+{
+	return copy_into(palloc(sizeof(ReplicationSlot)), slot);
 }
 
 /* Returns a list with a ReplicationSlot for every slot of the cluster. */
@@ -37,18 +42,43 @@ slots_read(void)
 	return slots;
 }
 
-/* Returns the slot of that name, or NULL if there is none. */
-ReplicationSlot *
-slot_read(const char *name)
+/* Reads the slot of that name into the caller's memory.  False if there is none. */
+bool
+slot_read_into(const char *name, ReplicationSlot *copy)
 {
 	ReplicationSlot *slot;
 
 	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
 	slot = SearchNamedReplicationSlot(name, false);
 	if (slot != NULL)
-		slot = copy_of(slot);
+		(void) copy_into(copy, slot);
 	LWLockRelease(ReplicationSlotControlLock);
-	return slot;
+	return slot != NULL;
+}
+
+/* Returns the slot of that name, or NULL if there is none. */
+ReplicationSlot *
+slot_read(const char *name)
+{
+	ReplicationSlot copy;
+
+	return slot_read_into(name, &copy) ? memcpy(palloc(sizeof(copy)), &copy, sizeof(copy)) : NULL;
+}
+
+/* Reads an entry of the server's slot array, whether it is in use or not. */
+void
+slot_read_entry(int index, ReplicationSlot *copy)
+{
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	(void) copy_into(copy, &ReplicationSlotCtl->replication_slots[index]);
+	LWLockRelease(ReplicationSlotControlLock);
+}
+
+/* Which entry of that array is the slot that this process has acquired? */
+int
+slot_acquired_index(void)
+{
+	return (int) (MyReplicationSlot - ReplicationSlotCtl->replication_slots);
 }
 
 /* Returns the slot that this process has acquired, as it is at this moment. */
@@ -114,7 +144,7 @@ bool
 slot_is_usable(const ReplicationSlot *slot)
 {
 	return SlotIsLogical(slot) && !slot_is_invalidated(slot) &&
-		!XLogRecPtrIsInvalid(slot->data.restart_lsn) &&
+		!XLogRecPtrIsInvalid(slot_unreserved_restart_lsn(slot)) &&
 		!XLogRecPtrIsInvalid(slot->data.confirmed_flush);
 }
 

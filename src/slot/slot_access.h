@@ -16,7 +16,10 @@
 
 extern List *slots_read(void);
 extern ReplicationSlot *slot_read(const char *name);
+extern bool slot_read_into(const char *name, ReplicationSlot *copy);
+extern void slot_read_entry(int index, ReplicationSlot *copy);
 extern ReplicationSlot *slot_read_acquired(void);
+extern int	slot_acquired_index(void);
 extern int	slots_free(void);
 
 extern bool slot_name_is_valid(const char *name);

@@ -94,7 +94,8 @@ sync_directory(const char *path)
 
 /*
  * Replaces the file in one step.  durable_rename() will not do, since it
- * reports a directory that has gone.
+ * reports a directory that has gone.  A failure is only logged unless the file
+ * is to be durable.
  */
 static void
 write_line(const char *slot_name, const char *file_name, const char *line, bool durable)
@@ -115,7 +116,7 @@ write_line(const char *slot_name, const char *file_name, const char *line, bool 
 	(void) unlink(temporary);
 	errno = cause;
 	if (cause != ENOENT)
-		ereport(ERROR,
+		ereport(durable ? ERROR : LOG,
 				errcode_for_file_access(),
 				errmsg("could not write file \"%s\": %m", path));
 }
@@ -208,7 +209,10 @@ slot_meta_offered_from(const char *slot_name)
 	return strtoull(line + 2, NULL, 16);
 }
 
-/* Sets that position.  An operating system crash can lose it. */
+/*
+ * Sets that position, and raises no error.  An operating system crash can lose
+ * it.
+ */
 void
 slot_meta_set_offered_from(const char *slot_name, XLogRecPtr position)
 {

@@ -24,6 +24,7 @@
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "history/event_queue.h"
 #include "history/worker_requests.h"
 #include "slot/slot_meta.h"
 #include "wal/timelines.h"
@@ -151,6 +152,7 @@ report_divergence(TimeLineID timeline, XLogRecPtr lsn, const char *evidence)
 		meta.timeline = timeline;
 		meta.diverged = true;
 		slot_meta_write(name, meta);
+		event_queue_add(SLOT_EVENT_DIVERGED, MyReplicationSlot, lsn, switchpoint);
 	}
 	ereport(slotctl_on_diverged_consumer == DIVERGED_ERROR ? ERROR : WARNING,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -16,6 +16,7 @@
 #include "replication/walsender.h"
 
 #include "base/compat.h"
+#include "history/slot_watch.h"
 #include "walsender/plugin_links.h"
 #include "walsender/plugin_wrapper.h"
 #include "walsender/reader_checks.h"
@@ -25,6 +26,7 @@
 
 /* Types of message from the server to the client. */
 #define READY_FOR_QUERY 'Z'
+#define COMMAND_COMPLETE 'C'
 #define COPY_BOTH_RESPONSE 'W'
 
 static ClientAuthentication_hook_type next_authentication_hook;
@@ -54,6 +56,8 @@ wrapped_putmessage(char type, const char *message, size_t length)
 {
 	if (type == READY_FOR_QUERY)
 		before_next_command();
+	else if (type == COMMAND_COMPLETE)
+		slot_watch_command_end(message);
 	else if (type == COPY_BOTH_RESPONSE && is_decoding() && !plugin_wrapper_is_active())
 		stream_start_unwrapped();
 	return server_methods->putmessage(type, message, length);
