@@ -24,6 +24,7 @@
 #include "replication/slot.h"
 #include "replication/snapbuild.h"
 #include "storage/ipc.h"
+#include "storage/procarray.h"
 #include "storage/shm_mq.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
@@ -255,6 +256,11 @@ typedef RelFileNode RelFileLocator;
 
 #if PG_VERSION_NUM < 150000
 #define XLogRecMaxBlockId(record) ((record)->max_block_id)
+#define GetVirtualXIDsDelayingChkpt(count, type) GetVirtualXIDsDelayingChkpt(count)
+#define HaveVirtualXIDsDelayingChkpt(vxids, count, type) HaveVirtualXIDsDelayingChkpt(vxids, count)
+
+/* Only a standby that decodes calls this. */
+#define GetCurrentReplayRecPtr(timeline) GetXLogReplayRecPtr(timeline)
 #endif
 
 /* The flushed end of WAL and its timeline.  Not for use in recovery. */
