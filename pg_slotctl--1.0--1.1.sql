@@ -81,3 +81,17 @@ COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it w
 --
 -- Undo
 --
+
+--
+-- Monitoring
+--
+
+CREATE FUNCTION progress_status(OUT pid integer, OUT phase text, OUT start_lsn pg_lsn,
+                                OUT current_lsn pg_lsn, OUT end_lsn pg_lsn)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'slotctl_progress_status' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION progress_status IS 'internal: the rows of the progress view';
+
+CREATE VIEW progress AS SELECT * FROM progress_status();
+COMMENT ON VIEW progress IS 'each scan of the WAL, range and undo that is running';
+GRANT SELECT ON progress TO PUBLIC;

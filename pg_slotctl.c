@@ -32,6 +32,7 @@
 
 #include "base/checks.h"
 #include "base/compat.h"
+#include "base/progress.h"
 #include "base/settings.h"
 #include "base/shmem.h"
 #include "bgworker/activity.h"
@@ -43,6 +44,7 @@
 #include "history/event_queue.h"
 #include "history/keeper.h"
 #include "history/slot_watch.h"
+#include "history/store_refresh.h"
 #include "history/worker_requests.h"
 #include "range/range_shm.h"
 #include "slot/slot_access.h"
@@ -83,6 +85,7 @@ static const struct config_enum_entry earlier_start_actions[] = {
 
 static const ShmemArea *const shmem_areas[] = {
 	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area,
+	&progress_area,
 	&event_queue_area, &slot_watch_area
 };
 
@@ -174,6 +177,7 @@ _PG_init(void)
 		return;
 
 	shmem_install(shmem_areas, lengthof(shmem_areas));
+	store_refresh_install();
 	walsender_hooks_install();
 	slot_watch_install();
 	server_funcs_install();

@@ -13,6 +13,7 @@ my %open_to = (
 	monitor =>
 	  qr/^(?:history|history_status|slots|slot_status|slot_states|lsn_at|time_at
 		|slot_events|slot_event_rows|slot_event_log|timelines|timeline_rows
+		|progress|progress_status
 		|consistent_point|txn_lsn_time|carried_slots|history_disabled)$/x);
 
 my $node = start_node('main');

@@ -103,6 +103,17 @@ check_relation(Relation relation, const StoreShape *shape)
 				errhint("Install the library that matches the extension's version in this database, and restart the server."));
 }
 
+/* Returns the names of all storage relations, whether or not they are installed. */
+List *
+store_names(void)
+{
+	List	   *names = NIL;
+
+	for (size_t i = 0; i < lengthof(shapes); i++)
+		names = lappend(names, unconstify(char *, shapes[i].name));
+	return names;
+}
+
 /*
  * Returns the OID of one of the extension's relations or indexes, or
  * InvalidOid if this database has no such object.
@@ -234,7 +245,10 @@ insert_index_entries(Relation relation, ItemPointer tid, const Datum *values, co
 	}
 }
 
-/* The row must be small enough to need no TOAST. */
+/*
+ * Inserts a row, which must be small enough to need no TOAST.  The caller holds
+ * history_lock().
+ */
 void
 store_insert(Relation relation, Datum *values, bool *nulls)
 {
@@ -267,7 +281,7 @@ store_insert(Relation relation, Datum *values, bool *nulls)
 	heap_freetuple(tuple);
 }
 
-/* The row must be one that the latest snapshot sees. */
+/* Deletes a row that the latest snapshot sees.  The caller holds history_lock(). */
 void
 store_delete(Relation relation, ItemPointer tid)
 {
@@ -302,7 +316,7 @@ store_delete(Relation relation, ItemPointer tid)
 	pgstat_count_heap_delete(relation);
 }
 
-/* Deletes all rows. */
+/* Deletes all rows, if the relation is installed.  The caller holds history_lock(). */
 void
 store_clear(const char *name)
 {

@@ -17,6 +17,7 @@
 #define DISABLED_RELATION "history_disabled"
 #define EVENTS_RELATION "slot_event_log"
 
+extern List *store_names(void);
 extern Oid	store_find(const char *name);
 extern Relation store_open(const char *name, LOCKMODE mode);
 extern Snapshot store_snapshot(Relation relation);

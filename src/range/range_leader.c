@@ -29,6 +29,7 @@
 #include "base/bgw.h"
 #include "base/compat.h"
 #include "base/pause.h"
+#include "base/progress.h"
 #include "base/settings.h"
 #include "range/range_leader.h"
 #include "range/range_team.h"
@@ -55,6 +56,7 @@ struct RangeReader
 	bool		is_parallel;
 	bool		is_urgent;
 
+	Progress   *progress;
 	RangeTeam  *team;
 	XLogRecPtr	start;			/* of the present team's range */
 	RowPosition taken;			/* from the present team */
@@ -144,6 +146,7 @@ range_open(const RangeRequest *request)
 	reader->is_parallel = request->parallel;
 	reader->is_urgent = request->is_urgent;
 	reader->start = request->start;
+	reader->progress = progress_begin(context, "decoding", request->start, request->end);
 	write_orders(&reader->orders, request, context);
 
 	start_team(reader, 0);
@@ -252,6 +255,7 @@ range_next(RangeReader *reader, StringInfo row)
 			DecoderState state;
 
 			CHECK_FOR_INTERRUPTS();
+			progress_update(reader->progress, first->batch.reached);
 			state = range_team_receive(reader->team, first);
 			if (state != DECODER_HAS_SLOT)
 				resume(reader, first->batch.reached, state);

@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/progress.h"
 #include "wal/timelines.h"
 #include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
@@ -64,6 +65,7 @@ typedef struct WalSource
 	TransactionId seen[SEEN_XIDS];	/* some that had a record returned */
 
 	const char *purpose;		/* if set, progress is reported */
+	Progress   *progress;
 	XLogRecPtr	reported_lsn;
 	TimestampTz reported_at;
 } WalSource;
@@ -86,6 +88,7 @@ report_progress(WalSource *source, XLogRecPtr lsn)
 	bool		is_due = lsn >= source->reported_lsn + PROGRESS_BYTES ||
 	TimestampDifferenceExceeds(source->reported_at, now, PROGRESS_MS);
 
+	progress_update(source->progress, lsn);
 	if (is_due)
 	{
 		source->reported_lsn = lsn;
@@ -332,13 +335,17 @@ wal_extend(XLogReaderState *reader, XLogRecPtr to)
 	source->resume_at = InvalidXLogRecPtr;
 }
 
-/* Makes a long scan send the client a notice of its progress now and then. */
+/*
+ * Shows the scan in the progress view, with "purpose" as its phase.  A long scan
+ * also sends the client a notice now and then.
+ */
 void
 wal_report_progress(XLogReaderState *reader, const char *purpose)
 {
 	WalSource  *source = reader->private_data;
 
 	source->purpose = purpose;
+	source->progress = progress_begin(source->context, purpose, source->from, source->to);
 	source->reported_lsn = source->from;
 	source->reported_at = GetCurrentTimestamp();
 }
@@ -507,6 +514,7 @@ wal_close(XLogReaderState *reader)
 {
 	WalSource  *source = reader->private_data;
 
+	progress_end(source->progress);
 	leave_archive(source);
 	XLogReaderFree(reader);
 	pfree(source->buffer);
