@@ -8,11 +8,12 @@ use warnings FATAL => 'all';
 
 # What each folder builds on.  It may also include all that those build on.
 my %builds_on = (
-	funcs => [qw(walsender undo)],
+	funcs => [qw(walsender asof undo)],
 	walsender => ['failover'],
 	bgworker => ['failover'],
 	failover => ['position'],
 	position => ['restart'],
+	asof => ['changes'],
 	undo => ['changes'],
 	changes => [qw(oldrow position deparse)],
 	oldrow => ['range'],
@@ -28,7 +29,8 @@ sub may_include
 {
 	my ($folder, $other) = @_;
 
-	return $folder eq $other || grep { may_include($_, $other) } @{ $builds_on{$folder} };
+	return $folder eq $other
+	  || grep { may_include($_, $other) } @{ $builds_on{$folder} };
 }
 
 my $status = 0;

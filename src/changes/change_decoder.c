@@ -22,6 +22,7 @@
 PGDLLEXPORT void slotctl_produce_changes(StringInfo arguments);
 
 static const ChangeOutput *const outputs[] = {
+	[CHANGE_MODE_AS_OF] = &change_output_as_of,
 	[CHANGE_MODE_COLUMNS] = &change_output_columns,
 	[CHANGE_MODE_UNDO] = &change_output_undo
 };
@@ -184,6 +185,8 @@ see_record(XLogReaderState *record, TransactionId top, void *argument)
 	if (can_skip && change_filter_record(record, top))
 		return RECORD_SKIP;
 	table_ddl_see_record(record);
+	if (output->see_record != NULL)
+		output->see_record(record);
 	return RECORD_DECODE;
 }
 
@@ -200,6 +203,8 @@ slotctl_produce_changes(StringInfo arguments)
 
 	change_query_unpack(&query, arguments);
 	output = outputs[query.mode];
+	if (output->begin != NULL)
+		output->begin(&query);
 	change_context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl change",
 										   ALLOCSET_DEFAULT_SIZES);
 

@@ -22,11 +22,18 @@ typedef struct DecodedChange
 } DecodedChange;
 
 /*
- * The functions run in the worker, under the historic snapshot, in a memory
- * context that is reset after each change.  Each may write any number of rows.
+ * The functions run in the worker.  Those that take a change run under the historic
+ * snapshot, in a memory context that is reset after each change, and may write any
+ * number of rows.
  */
 typedef struct ChangeOutput
 {
+	/* If not NULL, is called once before decoding, in a context that lasts. */
+	void		(*begin) (const ChangeQuery *query);
+
+	/* If not NULL, sees each record that is decoded, in WAL order. */
+	void		(*see_record) (XLogReaderState *record);
+
 	/* Takes each change that passes all of the query's conditions. */
 	void		(*write_change) (const DecodedChange *decoded);
 
@@ -44,6 +51,7 @@ typedef struct ChangeOutput
 	bool		(*wants_ddl) (const DdlEvent *event);
 } ChangeOutput;
 
+extern const ChangeOutput change_output_as_of;
 extern const ChangeOutput change_output_columns;
 extern const ChangeOutput change_output_undo;
 

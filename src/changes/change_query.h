@@ -54,6 +54,7 @@ extern const char *const change_op_names[CHANGE_OPS];
 typedef enum ChangeMode
 {
 	CHANGE_MODE_COLUMNS,		/* output_columns.c */
+	CHANGE_MODE_AS_OF,			/* output_as_of.c */
 	CHANGE_MODE_UNDO			/* output_undo.c */
 } ChangeMode;
 

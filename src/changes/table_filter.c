@@ -154,6 +154,21 @@ table_filter_parse(ArrayType *names, int elevel)
 	return filter;
 }
 
+/* The filter that the name of this table would give.  The caller has locked it. */
+TableFilter *
+table_filter_for_relation(Oid relid)
+{
+	TableFilter *filter = palloc0(sizeof(TableFilter));
+
+	filter->elevel = ERROR;
+	filter->nnames = 1;
+	filter->names = palloc0(sizeof(ChosenName));
+	filter->names[0].relid = relid;
+	namestrcpy(&filter->names[0].schema, get_namespace_name(get_rel_namespace(relid)));
+	namestrcpy(&filter->names[0].table, get_rel_name(relid));
+	return filter;
+}
+
 /* Is the choice the same whichever transactions a worker gets to see? */
 bool
 table_filter_is_settled(const TableFilter *filter)
