@@ -81,18 +81,15 @@ change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, 
 		change_query_has_name(query, schema, table);
 }
 
-/*
- * What must be proven where no slot has held the catalogs.  An undo needs DDL
- * only on tables that it writes, where the proof refuses it, and to tell of
- * dropped tables when it is for all.
- */
+/* What must be proven where no slot has held the catalogs. */
 static ProofScope *
 make_scope(const ChangeQuery *query)
 {
 	ProofScope *scope = table_filter_scope(query->tables);
 	bool		gives_columns = query->mode == CHANGE_MODE_COLUMNS;
 
-	scope->wants_ddl = (query->ops & OP_BIT(OP_DDL)) != 0 && (gives_columns || scope->ntables == 0);
+	if ((query->ops & OP_BIT(OP_DDL)) != 0)
+		scope->ddl = gives_columns || query->mode == CHANGE_MODE_UNDO ? DDL_USE_REPORTS : DDL_USE_DEPENDS;
 	scope->wants_numbers = gives_columns && (query->columns & COLUMN_BIT(CHANGE_NUMBER)) != 0;
 	return scope;
 }

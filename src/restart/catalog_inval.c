@@ -272,7 +272,7 @@ commit_change(CatalogInvalLog *log, const CatalogChange *made, TransactionId top
 		{
 			RelationDdl *ddl = palloc(sizeof(RelationDdl));
 
-			*ddl = (RelationDdl) {made->key.value, top, commit_lsn};
+			*ddl = (RelationDdl) {made->key.value, top, commit_lsn, record->EndRecPtr};
 			log->ddl = lappend(log->ddl, ddl);
 		}
 	}

@@ -45,6 +45,7 @@ typedef struct RelationDdl
 	Oid			relid;
 	TransactionId xid;			/* top-level */
 	XLogRecPtr	commit_lsn;
+	XLogRecPtr	end_lsn;		/* of that commit record */
 } RelationDdl;
 
 typedef struct CatalogInvalLog CatalogInvalLog;

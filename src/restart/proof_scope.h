@@ -16,13 +16,21 @@ typedef struct ScopeTable
 	NameData	name;
 } ScopeTable;
 
+/* What a range makes of the DDL on its tables, which the WAL alone cannot prove. */
+typedef enum DdlUse
+{
+	DDL_USE_NONE,
+	DDL_USE_REPORTS,			/* its other rows are exact, so it warns */
+	DDL_USE_DEPENDS				/* its other rows need that, so it is refused */
+} DdlUse;
+
 /*
  * What a range of changes() needs.  It has no pointers, so it can be copied.
  * Where a scope is NULL, everything that an output plugin may read is needed.
  */
 typedef struct ProofScope
 {
-	bool		wants_ddl;		/* does it report DDL? */
+	DdlUse		ddl;
 	bool		wants_numbers;	/* does it report the numbers of changes? */
 	int			ntables;		/* 0 for all tables */
 	ScopeTable	tables[FLEXIBLE_ARRAY_MEMBER];

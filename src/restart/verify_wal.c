@@ -67,6 +67,8 @@ typedef struct Proof
 	HTAB	   *writers;		/* those that have not ended */
 	ProvenSet  *proven;			/* NULL if all tables are to be proven */
 
+	const RelationDdl *unproven_ddl;	/* the last that the range would use */
+
 	/* Transactions whose changes may be numbered wrongly, if any can be. */
 	HTAB	   *ddl_xids;
 	XLogRecPtr	misnumbered_at;
@@ -368,13 +370,11 @@ is_reported_table(Proof *proof, Oid relid)
 
 /*
  * changes() tells DDL by comparing a table's catalog rows before and after it,
- * so no proof from the WAL can cover that.  Returns the commit of the first DDL
- * that the range would report, if any, and fills in ddl_xids.
+ * so no proof from the WAL can cover that.  Fills in unproven_ddl and ddl_xids.
  */
-static XLogRecPtr
+static void
 find_unproven_ddl(Proof *proof)
 {
-	XLogRecPtr	first = InvalidXLogRecPtr;
 	ListCell   *cell;
 
 	if (proof->scope->wants_numbers)
@@ -388,10 +388,9 @@ find_unproven_ddl(Proof *proof)
 			continue;
 		if (proof->ddl_xids != NULL)
 			(void) hash_search(proof->ddl_xids, &ddl->xid, HASH_ENTER, NULL);
-		if (XLogRecPtrIsInvalid(first) && proof->scope->wants_ddl && proven_set_has_table(proof->proven, ddl->relid))
-			first = ddl->commit_lsn;
+		if (proof->scope->ddl != DDL_USE_NONE && proven_set_has_table(proof->proven, ddl->relid))
+			proof->unproven_ddl = ddl;
 	}
-	return first;
 }
 
 /* The sentence for a change under KEY_CATALOG_FILES or KEY_NO_RULE. */
@@ -466,6 +465,12 @@ describe_obstacle(const Proof *proof, const RestartPlan *plan)
 		obstacle = (Obstacle) {describe_general(general), general->end_lsn};
 	else if (proof->refused.target != NULL)
 		obstacle = (Obstacle) {describe_refused(proof), proof->refused_until};
+	else if (proof->unproven_ddl != NULL && proof->scope->ddl == DDL_USE_DEPENDS)
+	{
+		obstacle.cause = psprintf("No slot held the catalog rows that tell what the DDL committed at %X/%X did.",
+								  LSN_FORMAT_ARGS(proof->unproven_ddl->commit_lsn));
+		obstacle.passed_at = proof->unproven_ddl->end_lsn;
+	}
 	return obstacle;
 }
 
@@ -488,7 +493,6 @@ verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	bool		for_slot = XLogRecPtrIsInvalid(end);
 	XLogRecPtr	now = wal_now();
-	XLogRecPtr	unproven_ddl = InvalidXLogRecPtr;
 	Obstacle	obstacle;
 	Proof		proof = {
 		.position = position,
@@ -513,14 +517,14 @@ verify_wal(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 	if (proof.proven != NULL)
 		leave_out_other_files(&proof);
 	if (scope != NULL)
-		unproven_ddl = find_unproven_ddl(&proof);
+		find_unproven_ddl(&proof);
 	if (XLogRecPtrIsInvalid(proof.level.logical_since) && find_suspects(&proof))
 		judge(&proof, plan->restart_lsn, for_slot);
 
 	MemoryContextSwitchTo(caller);
 	obstacle = describe_obstacle(&proof, plan);
 	if (limits != NULL)
-		*limits = (ProofLimits) {proof.proven, unproven_ddl, proof.misnumbered_at};
+		*limits = (ProofLimits) {proof.proven, proof.unproven_ddl ? proof.unproven_ddl->commit_lsn : InvalidXLogRecPtr, proof.misnumbered_at};
 	MemoryContextDelete(context);
 	return obstacle;
 }
