@@ -38,12 +38,23 @@ warns_with(
 	'01000',
 	qr/do not move back/,
 	'moving it back warns');
-wait_for_reason(
-	$new, 'native',
-	'ahead of the primary',
-	'and the standby says so');
+wait_until($new, "SELECT confirmed_flush_lsn = '$start' $synced");
+pass('the standby moves its slot back');
+
+my $other = make_slot($old, 'other', 'false', 'false', 'true');
+await(
+	'the server has synchronized another slot',
+	sub {
+		mark($old);
+		consume($old, 'other');
+		sql($new,
+			"SELECT NOT temporary AND confirmed_flush_lsn > '$other'
+			 FROM pg_replication_slots WHERE slot_name = 'other' AND synced"
+		) eq 't';
+	});
+pass('and the server goes on synchronizing the others');
 fail_over($old, $new);
-is(consume($new, 'native'), '1', 'promotion moves it back');
+is(consume($new, 'native'), '1', 'the changes come again after a promotion');
 
 if (major() >= 18)
 {

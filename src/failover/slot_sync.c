@@ -15,7 +15,8 @@
  *   position that it published.  Older state leaves a slot too far back, which
  *   gives duplicates and no gap.
  *
- * - We change only slots that have our metadata; see slot/slot_meta.c.
+ * - We change only slots that have our metadata (see slot/slot_meta.c), except
+ *   to move back one that the server synchronizes, which it cannot do itself.
  *
  * The end of this file keeps, in shared memory, why a slot could not be synced.
  */
@@ -44,6 +45,7 @@ typedef enum SlotAction
 	CREATE_SLOT,
 	UPDATE_SLOT,
 	CONFIRM_SLOT,
+	REWIND_SLOT,
 	ADOPT_SLOT,
 	INVALIDATE_SLOT,
 	DROP_SLOT
@@ -222,6 +224,34 @@ invalidate_slot(void *arg)
 	return NULL;
 }
 
+/*
+ * Has the primary's slot been moved back behind this one, which the server
+ * synchronizes?  The server would stop at it, and sync no other slot either.
+ * A slot past the furthest published position shows that the mark is stale.
+ */
+static bool
+blocks_server_sync(const ReplicationSlot *slot, const PublishedSlot *published)
+{
+	return slot_is_synced(slot) && slot_is_persistent(slot) && slot_is_usable(slot) &&
+		slot->data.database == MyDatabaseId && published->database == MyDatabaseId &&
+		slot_publish_is_behind(published, slot->data.confirmed_flush) &&
+		slot->data.confirmed_flush <= published->furthest;
+}
+
+/* If it cannot be moved it is invalidated, and the server then creates it anew. */
+static const char *
+rewind_synced_slot(void *arg)
+{
+	const SlotTask *task = arg;
+	const char *refusal = NULL;
+
+	if (blocks_server_sync(MyReplicationSlot, task->published))
+		refusal = slot_move_acquired(&task->published->state, task->sync->how);
+	if (refusal != NULL)
+		slot_invalidate();
+	return refusal;
+}
+
 /* After promotion: the server has guarded a slot that it synced, but never moves one back. */
 static const char *
 adopt_synced_slot(void *arg)
@@ -253,6 +283,8 @@ attempt_task(void *arg)
 			return slot_move_with_slot(task->name, confirm_slot, task);
 		case INVALIDATE_SLOT:
 			return slot_move_with_slot(task->name, invalidate_slot, task);
+		case REWIND_SLOT:
+			return slot_move_with_any_slot(task->name, rewind_synced_slot, task);
 		case ADOPT_SLOT:
 			return slot_move_with_slot(task->name, adopt_synced_slot, task);
 		case DROP_SLOT:
@@ -423,6 +455,8 @@ slot_sync_update(const SyncContext *sync)
 
 		if (!sync->after_promotion && !RecoveryInProgress())
 			break;
+		if (slot != NULL && !sync->after_promotion && blocks_server_sync(slot, lfirst(cell)))
+			run_task(REWIND_SLOT, sync, name, lfirst(cell));
 		if (published == NULL || (slot == NULL && sync->abandoned))
 			continue;
 		if (slot == NULL)

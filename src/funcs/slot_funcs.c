@@ -100,6 +100,8 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 	refusal = slot_move_new(&state, target, temporary, SLOT_UNKNOWN);
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
+	audit_log("created slot \"%s\" at %X/%X%s", NameStr(state.name), LSN_FORMAT_ARGS(state.confirmed_flush),
+			  force ? " with force" : "");
 	slot_meta_set_offered_from(NameStr(state.name), state.confirmed_flush);
 	if (!temporary)
 		worker_requests_ask_for_cycle();
@@ -145,8 +147,13 @@ static const char *
 seek_to_target(void *arg)
 {
 	const RestartRequest *target = arg;
+	XLogRecPtr	from = MyReplicationSlot->data.confirmed_flush;
+	const char *refusal = slot_move_seek(target->position, target->position, target->force);
 
-	return slot_move_seek(target->position, target->position, target->force);
+	if (refusal == NULL)
+		audit_log("moved slot \"%s\" from %X/%X to %X/%X%s", NameStr(MyReplicationSlot->data.name),
+				  LSN_FORMAT_ARGS(from), LSN_FORMAT_ARGS(target->position), target->force ? " with force" : "");
+	return refusal;
 }
 
 Datum

@@ -212,6 +212,14 @@ slot_move_with_slot(const char *name, Attempt attempt, void *arg)
 	pg_unreachable();
 }
 
+/* The same for a caller that has checked what kind of slot it is. */
+const char *
+slot_move_with_any_slot(const char *name, Attempt attempt, void *arg)
+{
+	ReplicationSlotAcquire(name, true, false);
+	return run_and_release(attempt, arg);
+}
+
 /* Best effort: the launcher notices the move by itself a moment later. */
 static void
 publish_slots(void)
@@ -225,11 +233,11 @@ warn_of_synced_slots(const SlotState *state)
 {
 	ereport(WARNING,
 			errcode(ERRCODE_WARNING),
-			errmsg("copies of replication slot \"%s\" that the server synchronizes do not move back",
+			errmsg("copies of replication slot \"%s\" that the server synchronizes do not move back by themselves",
 				   NameStr(state->name)),
-			errdetail("Until the slot has passed %X/%X again, a failover to such a copy would skip changes.",
+			errdetail("A standby on which pg_slotctl keeps history moves its copy back. On any other, until the slot has passed %X/%X again, the server synchronizes no slot, and a failover would skip changes.",
 					  LSN_FORMAT_ARGS(state->confirmed_flush)),
-			errhint("Check slotctl.slots on each standby with sync_replication_slots, and repeat the seek after a failover."));
+			errhint("Check slotctl.slots on each standby with sync_replication_slots."));
 }
 
 /* Moves the acquired slot for a user, and tells all who need to know. */

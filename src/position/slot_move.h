@@ -13,6 +13,7 @@
 extern const char *slot_move_new(const SlotState *state, RestartRequest target, bool temporary, SlotRole role);
 extern const char *slot_move_acquired(const SlotState *state, RestartRequest target);
 extern const char *slot_move_with_slot(const char *name, Attempt attempt, void *arg);
+extern const char *slot_move_with_any_slot(const char *name, Attempt attempt, void *arg);
 extern void slot_move_release(void);
 
 extern const char *slot_move_seek(XLogRecPtr position, XLogRecPtr start, bool force);
