@@ -45,7 +45,7 @@ fails_with($node, $tight . count_right('large'),
 is(sql($node, $tight . count_right('small')), 10,
 	'other tables cost nothing');
 is( sql($node,
-		"SET work_mem = '64MB';"
+		$tight
 		  . "SELECT count(xid) FROM slotctl.change_log WHERE commit_lsn >= '$start'"
 	),
 	20010,

@@ -219,9 +219,15 @@ typedef RelFileNode RelFileLocator;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+typedef HeapTupleData ChangeTuple;
+
+#define change_tuple_contents(change_tuple) (change_tuple)
 #define change_old_tuple(change) ((change)->data.tp.oldtuple)
 #define change_new_tuple(change) ((change)->data.tp.newtuple)
 #else
+typedef ReorderBufferTupleBuf ChangeTuple;
+
+#define change_tuple_contents(change_tuple) (&(change_tuple)->tuple)
 #define change_old_tuple(change) \
 	((change)->data.tp.oldtuple ? &(change)->data.tp.oldtuple->tuple : NULL)
 #define change_new_tuple(change) \
@@ -235,6 +241,14 @@ typedef RelFileNode RelFileLocator;
 #define index_nulls_not_distinct(index) false
 #else
 #define index_nulls_not_distinct(index) ((index)->indnullsnotdistinct)
+#endif
+
+/* From 18 on, attnotnull is also set by a constraint that is not validated. */
+#if PG_VERSION_NUM >= 180000
+#define column_has_no_nulls(descriptor, i) \
+	(TupleDescCompactAttr(descriptor, i)->attnullability == ATTNULLABLE_VALID)
+#else
+#define column_has_no_nulls(descriptor, i) (TupleDescAttr(descriptor, i)->attnotnull)
 #endif
 
 #if PG_VERSION_NUM < 160000

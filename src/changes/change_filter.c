@@ -36,7 +36,7 @@
 #include "changes/historic_catalog.h"
 #include "range/range_callback.h"
 #include "range/range_worker.h"
-#include "wal/wal_record.h"
+#include "range/row_record.h"
 
 /* Looking a file up costs as much as decoding about this many records. */
 #define RECORDS_PER_LOOKUP 32
@@ -66,15 +66,6 @@ typedef struct OpenTransaction
 	TransactionId dropped_xid;	/* whose changes have been dropped */
 	int64		ndropped;		/* and not yet accounted for */
 } OpenTransaction;
-
-/* The rows that a heap record changes. */
-typedef struct RecordRows
-{
-	ChangeOp	op;
-	int			count;			/* 0 if the record must be kept */
-	bool		is_chunk;
-	bool		takes_chunks;	/* no chunk before it waits any longer */
-} RecordRows;
 
 static const ChangeQuery *query;
 static uint32 other_ops;
@@ -205,53 +196,11 @@ account_for_dropped(OpenTransaction *transaction, XLogReaderState *record)
 	transaction->ndropped = 0;
 }
 
-static RecordRows
-insert_rows(uint8 flags, int count, bool is_last)
+static inline ChangeOp
+change_op_of(enum ReorderBufferChangeType action)
 {
-	bool		is_chunk = (flags & XLH_INSERT_ON_TOAST_RELATION) != 0;
-	bool		is_decoded = (flags & XLH_INSERT_CONTAINS_NEW_TUPLE) != 0;
-
-	/* A speculative insertion becomes a change only with a later record. */
-	if (is_chunk || !is_decoded || (flags & XLH_INSERT_IS_SPECULATIVE))
-		count = 0;
-	return (RecordRows) {OP_INSERT, count, is_chunk, is_last && is_decoded && !is_chunk};
-}
-
-/* False for a record that has no bearing on the numbering of changes. */
-static bool
-read_record(XLogReaderState *record, RecordRows *rows)
-{
-	char	   *data = XLogRecGetData(record);
-
-	*rows = (RecordRows) {0};
-	if (XLogRecGetRmid(record) == RM_HEAP2_ID)
-	{
-		xl_heap_multi_insert *multi = (xl_heap_multi_insert *) data;
-
-		if (!wal_is_heap2(record, XLOG_HEAP2_MULTI_INSERT))
-			return false;
-		*rows = insert_rows(multi->flags, multi->ntuples, multi->flags & XLH_INSERT_LAST_IN_MULTI);
-		return true;
-	}
-
-	switch (XLogRecGetInfo(record) & XLOG_HEAP_OPMASK)
-	{
-		case XLOG_HEAP_INSERT:
-			*rows = insert_rows(((xl_heap_insert *) data)->flags, 1, true);
-			return true;
-		case XLOG_HEAP_UPDATE:
-		case XLOG_HEAP_HOT_UPDATE:
-			*rows = (RecordRows) {OP_UPDATE, 1, false, true};
-			return true;
-		case XLOG_HEAP_DELETE:
-			rows->op = OP_DELETE;
-			rows->count = (((xl_heap_delete *) data)->flags & XLH_DELETE_IS_SUPER) == 0;
-			return true;
-		case XLOG_HEAP_TRUNCATE:
-			return true;
-		default:
-			return false;
-	}
+	return action == REORDER_BUFFER_CHANGE_INSERT ? OP_INSERT :
+		action == REORDER_BUFFER_CHANGE_UPDATE ? OP_UPDATE : OP_DELETE;
 }
 
 static bool
@@ -274,7 +223,7 @@ is_unproven(XLogReaderState *record, int *count)
 {
 	RelFileLocator locator;
 	FileProof	proof;
-	RecordRows	rows;
+	RowRecord	rows;
 
 	if (wal_is_truncate(record))
 	{
@@ -290,7 +239,7 @@ is_unproven(XLogReaderState *record, int *count)
 	proof = proven_set_file(range_proven(), locator_tablespace(locator), locator_number(locator));
 
 	/* The only other record confirms a speculative insertion. */
-	*count = proof == FILE_UNPROVEN_OTHER ? 0 : read_record(record, &rows) ? rows.count : 1;
+	*count = proof == FILE_UNPROVEN_OTHER ? 0 : row_record_read(record, &rows) ? rows.count : 1;
 	return proof != FILE_PROVEN;
 }
 
@@ -347,7 +296,7 @@ change_filter_record(XLogReaderState *record, TransactionId top)
 {
 	RmgrId		manager = XLogRecGetRmid(record);
 	OpenTransaction *transaction;
-	RecordRows	rows;
+	RowRecord	rows;
 	bool		drop;
 
 	if (!TransactionIdIsValid(top))
@@ -371,11 +320,11 @@ change_filter_record(XLogReaderState *record, TransactionId top)
 	/* No care is needed with a transaction of which no row change is wanted. */
 	if (!transaction->is_wanted && other_ops == 0)
 		return wal_changes_rows(record);
-	if (!read_record(record, &rows))
+	if (!row_record_read(record, &rows))
 		return false;
 
 	drop = rows.count > 0 && !transaction->has_ddl && !transaction->has_chunks &&
-		is_unwanted(transaction, record, rows.op);
+		is_unwanted(transaction, record, change_op_of(rows.action));
 	transaction->has_chunks = rows.is_chunk || (transaction->has_chunks && !rows.takes_chunks);
 
 	if (drop)

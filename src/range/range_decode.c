@@ -11,6 +11,7 @@
  * from its first record to its last.  Within its own transactions, a worker
  * observes the changes that the producer's filter drops, and, once the reorder
  * buffer is filling up, those that will not be committed inside the range.
+ * The bulk of a large transaction is passed over, and read when it commits.
  */
 #include "postgres.h"
 
@@ -23,6 +24,7 @@
 #include "base/compat.h"
 #include "range/range_callback.h"
 #include "range/range_decode.h"
+#include "range/range_defer.h"
 #include "range/range_queue.h"
 #include "range/range_spill.h"
 #include "range/range_worker.h"
@@ -201,16 +203,20 @@ static bool
 process_record(XLogReaderState *record, RecordFilter filter, void *arg)
 {
 	TransactionId top = range_xacts_top(record);
+	bool		mine = is_mine(record, top);
+	bool		is_deferrable = range_defer_see_record(record, top, mine);
 	Size		buffered = decoding->reorder->size;
 	RecordVerdict verdict = RECORD_SKIP;
 
 	range_queue_begin_record(record->ReadRecPtr);
 	if (watcher != NULL)
 		watcher(record, watcher_arg);
-	if (is_mine(record, top))
+	if (mine)
 		verdict = filter != NULL ? filter(record, top, arg) : RECORD_DECODE;
 	if (verdict == RECORD_STOP)
 		return false;
+	if (is_deferrable && range_defer_record(record, verdict == RECORD_DECODE))
+		return true;
 
 	if (wal_is_xact(record, XLOG_XACT_INVALIDATIONS))
 		catalog_commands++;
@@ -237,6 +243,7 @@ range_decode(RecordFilter filter, void *arg)
 
 	decoding->reorder->stream_abort = ignore_stream_abort;
 	range_callback_init(decoding->reorder);
+	range_defer_init(decoding);
 	range_xacts_init(share.start, share.end, share.plan.xmin, decoding->twophase);
 
 	/* Nothing that was looked up as of today may be taken for the past. */
