@@ -8,6 +8,16 @@
 -- History
 --
 
+CREATE FUNCTION history_window(OUT state text, OUT detail text,
+                               OUT oldest_lsn pg_lsn, OUT oldest_time timestamptz,
+                               OUT last_mark_time timestamptz, OUT retained_bytes bigint,
+                               OUT limited_by text, OUT oldest_local_lsn pg_lsn)
+AS 'MODULE_PATHNAME', 'slotctl_history_window' LANGUAGE C;
+COMMENT ON FUNCTION history_window IS 'internal: the row of the history view';
+COMMENT ON FUNCTION history_status IS 'internal: the first six columns of the history view';
+
+CREATE OR REPLACE VIEW history AS SELECT * FROM history_window();
+
 --
 -- Slots and their events
 --

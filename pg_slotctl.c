@@ -56,6 +56,7 @@ PG_MODULE_MAGIC;
 
 int			slotctl_history_retention = 60 * 60;
 int			slotctl_history_max_size = 4 * 1024;
+int			slotctl_history_max_catalog_size = 1024;
 int			slotctl_mark_interval = 10 * 1000;
 int			slotctl_mark_distance = 16 * 1024;
 int			slotctl_time_map_retention = 30 * 24 * 60 * 60;
@@ -104,6 +105,8 @@ define_settings(void)
 				   &slotctl_history_retention, 0, GUC_UNIT_S);
 	define_integer("slotctl.history_max_size", "The most WAL that is held for history.",
 				   &slotctl_history_max_size, 1, GUC_UNIT_MB);
+	define_integer("slotctl.history_max_catalog_size", "The most space in dead catalog rows that is held for history.",
+				   &slotctl_history_max_catalog_size, 1, GUC_UNIT_MB);
 	define_integer("slotctl.mark_interval", "The longest time between marks while others write.",
 				   &slotctl_mark_interval, 10, GUC_UNIT_MS);
 	define_integer("slotctl.mark_distance", "The most WAL between marks.",

@@ -80,17 +80,15 @@ fails_with(
 	'what fell out of it is refused');
 
 my $long = session($node);
-$long->query("BEGIN; INSERT INTO t VALUES ('long')");
+my $long_xid =
+  $long->query("BEGIN; INSERT INTO t VALUES ('long') RETURNING xmin");
 write_megabytes(5);
-cmp_ok(
-	sql($node, "SELECT coalesce(max($held), 0) $keeper"),
-	'<=',
-	3 * $megabyte,
-	'also under a long transaction');
-is( sql($node,
-		"SELECT state <> 'ready' AND detail <> '' FROM slotctl.history"),
-	't',
-	'which the view reports');
+is(sql($node, "SELECT $held <= 3 * $megabyte $keeper"),
+	't', 'also under a long transaction');
+like(
+	sql($node, 'SELECT state, limited_by, detail FROM slotctl.history'),
+	qr/^stalled\|wal_size\|Transaction $long_xid began before/,
+	'which the view names');
 $long->query('COMMIT');
 mark($node);
 window_works('history resumes when that ends');

@@ -62,6 +62,7 @@ $writer->quit;
 
 is(sql($node, "SELECT state, oldest_lsn <= '$start' FROM slotctl.history"),
 	'ready|t', 'the remaining database keeps its window');
-ok(!$node->log_contains(qr/terminated by signal/), 'nothing crashed');
+ok( !$node->log_contains(qr/history is stalled/),
+	'and none of this was reported as a stall');
 
 done_testing();

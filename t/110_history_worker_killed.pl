@@ -1,5 +1,4 @@
-# A cycle whose worker is ended is reported, also right after a good cycle, and
-# history goes on.
+# A worker that is ended costs one cycle.  Only failures that last are reported.
 use strict;
 use warnings FATAL => 'all';
 
@@ -17,12 +16,22 @@ wait_until(
 	$node,
 	"SELECT bool_or(pg_terminate_backend(pid)) FROM pg_stat_activity
 	 WHERE backend_type = 'pg_slotctl worker' AND wait_event_type = 'Lock'");
-ok( $node->wait_for_log(
-		qr/WARNING: +history is stalled.*\n.*The worker exited before it was done/
-	),
-	'the launcher warns');
-$caller->finish;
+like(
+	($caller->finish)[1],
+	qr/The worker exited before it was done/,
+	'the caller is told');
 $caller->quit;
+ok(!$node->log_contains(qr/history is stalled.*\n.*The worker exited/),
+	'one failed cycle is not logged');
+
+await(
+	'the launcher warns',
+	sub {
+		attempt($node, 'SELECT slotctl.mark()');
+		$node->log_contains(qr/WARNING: +history is stalled/);
+	});
+ok($node->log_contains(qr/history is stalled.*\n.*lock timeout/),
+	'a lock that stays is');
 $blocker->query('COMMIT');
 $blocker->quit;
 

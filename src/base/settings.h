@@ -21,6 +21,7 @@ typedef enum EarlierStartAction
 
 extern int	slotctl_history_retention;	/* seconds */
 extern int	slotctl_history_max_size;	/* megabytes */
+extern int	slotctl_history_max_catalog_size;	/* megabytes */
 extern int	slotctl_mark_interval;	/* milliseconds */
 extern int	slotctl_mark_distance;	/* kilobytes */
 extern int	slotctl_time_map_retention; /* seconds */
@@ -38,6 +39,12 @@ static inline uint64
 history_max_bytes(void)
 {
 	return (uint64) slotctl_history_max_size * 1024 * 1024;
+}
+
+static inline uint64
+history_max_catalog_bytes(void)
+{
+	return (uint64) slotctl_history_max_catalog_size * 1024 * 1024;
 }
 
 static inline uint64

@@ -117,6 +117,7 @@ observe_wal(Activity *activity)
 	}
 	if (important != old_important && !XLogRecPtrIsInvalid(old_end) && end > old_end)
 		activity->written += end - old_end;
+	activity->xids = U64FromFullTransactionId(ReadNextFullTransactionId());
 	old_end = end;
 	old_important = important;
 }

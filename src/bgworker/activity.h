@@ -17,6 +17,7 @@ typedef struct Activity
 	XLogRecPtr	active_lsn;		/* the end of WAL when that was last seen */
 	uint64		written;		/* bytes of WAL that count toward
 								 * mark_distance */
+	uint64		xids;			/* transaction IDs assigned */
 	uint64		slot_changes;	/* a slot was made, dropped, altered or moved
 								 * back */
 	uint64		slot_progress;	/* a slot moved forward */

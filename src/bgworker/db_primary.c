@@ -2,25 +2,24 @@
  * db_primary.c
  *	  A cycle on a primary: write a mark and move the keeper.
  *
- * A standby takes the floor in the newest mark for the truth about which
- * catalog rows exist.  So a floor is never older than what the keeper holds
- * when it is published, and the keeper gives up rows only after a floor that
- * allows it has been flushed.  It even waits one mark longer, so that a
- * standby has moved its slots before replay removes what they held.
+ * A standby trusts the horizon in the newest mark to say which catalog rows
+ * still exist.  So a mark never names a horizon older than what the keeper
+ * holds, and the keeper lets go of rows only after a mark that allows it has
+ * been flushed.  It even waits one mark longer, so that a standby has moved its
+ * slots before replay removes the rows that they held.
  *
- * WAL is each server's own affair.  The keeper lets go of it without a mark,
- * which is how the window ages on an idle cluster with nothing being written.
+ * Each server keeps its own WAL, so the keeper lets go of that without a mark.
+ * This is how the window ages on an idle cluster, with nothing being written.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "base/compat.h"
-#include "base/settings.h"
 #include "bgworker/activity.h"
 #include "bgworker/db_primary.h"
+#include "bgworker/horizon.h"
 #include "bgworker/standby_wakeup.h"
 #include "failover/slot_publish.h"
 #include "history/keeper.h"
@@ -36,39 +35,32 @@ older_xid(TransactionId a, TransactionId b)
 	return TransactionIdPrecedes(a, b) ? a : b;
 }
 
-/* Makes a keeper that holds everything from now on, and the latest checkpoint. */
-static void
-start_keeper(void)
+/*
+ * Acquires the keeper and chooses its horizon.  A missing keeper is created, and
+ * holds the latest checkpoint and everything from now on.
+ */
+static HorizonChoice
+begin_cycle(const CycleOrder *order)
 {
+	bool		had_keeper = keeper_read(MyDatabaseId) != NULL;
+	HorizonChoice choice = {0};
+	const char *why_anew;
+
+	if (keeper_acquire())
+		return horizon_choose(order->retention_cutoff, order->release_lsn);
+
 	keeper_create(GetRedoRecPtr());
+	why_anew = horizon_why_anew(had_keeper);
+	if (why_anew != NULL)
+		window_state_set_limit(&choice.state, LIMIT_UNREADABLE, why_anew);
 
 	/* The first mark comes after this, so its xmin is no older. */
 	slot_reserve_catalog(GetLatestSnapshot()->xmin);
+	return choice;
 }
 
 /*
- * The oldest mark that the window should need, as far as the acquired keeper
- * holds it and may go on holding it.  False if no mark so far will do.
- */
-static bool
-choose_horizon(Mark *horizon)
-{
-	const ReplicationSlot *keeper = slot_read_acquired();
-	TimestampTz cutoff = GetCurrentTimestamp() - (int64) slotctl_history_retention * USECS_PER_SEC;
-	XLogRecPtr	from = lsn_max(keeper->data.confirmed_flush, keeper_oldest_allowed());
-	RestartPlan plan;
-	Mark		aged;
-
-	if (!slot_is_usable(keeper))
-		return false;
-	if (marks_first(marks_from_time(cutoff, BackwardScanDirection), &aged) && aged.lsn > from &&
-		restart_plan_make(aged.lsn, PLAN_FROM_MARKS, &plan))
-		from = Max(from, plan.read_lsn);
-	return window_first_mark(from, keeper->data.catalog_xmin, horizon);
-}
-
-/*
- * Where the page images start that changes after the floor may need.  A
+ * Where the page images start that changes after the horizon may need.  A
  * promoted standby goes on from its last restartpoint, which can be older
  * than the checkpoint that the old primary's marks name.
  */
@@ -76,16 +68,30 @@ static XLogRecPtr
 oldest_redo(const Mark *horizon)
 {
 	Mark		promoted = {.redo = GetRedoRecPtr()};
+	XLogRecPtr	redo;
 
 	if (horizon->lsn < timeline_begin())
 		(void) marks_first(marks_from_lsn(timeline_begin(), ForwardScanDirection), &promoted);
-	return Min(horizon->redo, promoted.redo);
+	redo = Min(horizon->redo, promoted.redo);
+	return wal_is_present(redo) ? redo : horizon->lsn;
+}
+
+/* Thins a long window, but not the marks that its oldest position needs. */
+static void
+thin_window(const Mark *horizon, const Mark *previous)
+{
+	MarkChain	chain;
+
+	CommandCounterIncrement();
+	if (marks_find_chain(horizon->lsn, &chain))
+		marks_thin(chain.last.lsn, previous->time);
 }
 
 /* Inserts the mark and commits.  Returns the xmin that the keeper may move to. */
 static TransactionId
-publish(Mark *mark, const Mark *horizon, List *published, List *current)
+publish(Mark *mark, const HorizonChoice *choice, List *published, List *current)
 {
+	const Mark *horizon = &choice->mark;
 	Mark		previous = {.horizon_lsn = horizon->lsn};
 	bool		is_first = !slot_is_usable(MyReplicationSlot);
 	TransactionId held;
@@ -98,13 +104,15 @@ publish(Mark *mark, const Mark *horizon, List *published, List *current)
 		previous.horizon_xmin = held;
 
 	mark->horizon_lsn = horizon->lsn;
-	mark->horizon_xmin = slot_publish_hold(published, current, horizon->xmin);
+	mark->horizon_xmin = slot_publish_hold(published, current, choice->xmin);
 	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, older_xid(held, mark->horizon_xmin));
 
 	activity_count_own_transaction();
 	if (is_first)
 		marks_delete_foreign();
 	marks_trim(previous.horizon_lsn, horizon->lsn);
+	if (!is_first && !keeper_is_limited_to_pg_wal())
+		thin_window(horizon, &previous);
 	slot_publish_write(published, current);
 	mark_insert(mark);
 	CommitTransactionCommand();
@@ -115,40 +123,44 @@ publish(Mark *mark, const Mark *horizon, List *published, List *current)
 }
 
 /*
- * Called in a transaction with history_lock() held; may commit it and start
- * another.  The first two arguments are as in CycleOrder.
+ * Runs a cycle, and fills in what it finds in *result.  The caller is in a
+ * transaction and holds history_lock(); this may commit the transaction and
+ * start another.
  */
 void
-db_primary_cycle(bool must_mark, XLogRecPtr active_lsn, CycleResult *result)
+db_primary_cycle(const CycleOrder *order, CycleResult *result)
 {
 	List	   *published = slot_publish_read();
+	HorizonChoice choice = begin_cycle(order);
+	bool		has_horizon = !XLogRecPtrIsInvalid(choice.mark.lsn);
 	List	   *current;
 	TransactionId xmin;
 	XLogRecPtr	redo;
-	Mark		horizon;
-	bool		has_horizon;
 
-	if (!keeper_acquire())
-		start_keeper();
+	window_state_write(MyDatabaseId, &choice.state, ERROR);
 	slot_meta_write(NameStr(MyReplicationSlot->data.name), (SlotMeta) {.role = SLOT_ORIGINAL});
 
 	current = slot_publish_gather(published);
-	has_horizon = choose_horizon(&horizon);
-	redo = has_horizon ? oldest_redo(&horizon) : GetRedoRecPtr();
+	redo = has_horizon ? oldest_redo(&choice.mark) : GetRedoRecPtr();
 	xmin = MyReplicationSlot->data.catalog_xmin;
 
-	if (must_mark || !has_horizon || slot_publish_is_outdated(published, current, active_lsn))
+	if (order->mark || !has_horizon || choice.is_releasing ||
+		slot_publish_is_outdated(published, current, order->active_lsn))
 	{
 		Mark		mark;
 
 		mark_log(&mark);
 		if (!has_horizon)
-			horizon = mark;
-		xmin = publish(&mark, &horizon, published, current);
+		{
+			choice.mark = mark;
+			choice.xmin = mark.xmin;
+		}
+		xmin = publish(&mark, &choice, published, current);
 		result->mark_lsn = mark.lsn;
 	}
 
-	keeper_move(horizon.lsn, redo, xmin);
+	keeper_move(choice.mark.lsn, redo, xmin);
 	ReplicationSlotRelease();
+	result->needs_mark = choice.is_releasing;
 	result->awaited_xmin = window_read().awaited_xmin;
 }

@@ -5,8 +5,9 @@
 #ifndef SLOTCTL_DB_PRIMARY_H
 #define SLOTCTL_DB_PRIMARY_H
 
+#include "bgworker/db_worker.h"
 #include "history/worker_requests.h"
 
-extern void db_primary_cycle(bool must_mark, XLogRecPtr active_lsn, CycleResult *result);
+extern void db_primary_cycle(const CycleOrder *order, CycleResult *result);
 
 #endif							/* SLOTCTL_DB_PRIMARY_H */

@@ -31,8 +31,14 @@ start_keeper(void)
 {
 	XLogRecPtr	lsn = wal_first_record(lsn_max(slot_reserve_oldest_lsn(), keeper_oldest_allowed()));
 
+	/*
+	 * Where the horizon can be older, restart_lsn must tell which mappings
+	 * exist.
+	 */
+	if (!keeper_is_limited_to_pg_wal())
+		lsn = wal_first_record(verify_mappings_since(lsn));
 	keeper_create(lsn);
-	return verify_mappings_since(lsn);
+	return keeper_is_limited_to_pg_wal() ? verify_mappings_since(lsn) : lsn;
 }
 
 /*
@@ -66,11 +72,13 @@ hold_horizon(TransactionId horizon_xmin)
 static void
 move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
 {
-	XLogRecPtr	from = lsn_max(newest->horizon_lsn, keeper_oldest_allowed());
+	XLogRecPtr	local = keeper_acquire() ? InvalidXLogRecPtr : start_keeper();
+	XLogRecPtr	from = newest->horizon_lsn;
 	Mark		horizon;
 
-	if (!keeper_acquire())
-		from = lsn_max(from, start_keeper());
+	/* With an archive, the window reaches as far back as the primary's. */
+	if (keeper_is_limited_to_pg_wal())
+		from = lsn_max(from, lsn_max(local, keeper_oldest_allowed()));
 	slot_meta_write(NameStr(MyReplicationSlot->data.name), (SlotMeta) {.role = SLOT_SYNCED});
 
 	if (!marks_first(marks_from_lsn(from, ForwardScanDirection), &horizon))

@@ -26,13 +26,15 @@
 
 StaticAssertDecl(sizeof(CycleOrder) <= BGW_EXTRALEN, "CycleOrder must fit in bgw_extra");
 
+#define LOCK_TIMEOUT "1s"
+
 /* These override whatever is set for the database or the cluster. */
 static const char *const fixed_settings[][2] = {
 	{"search_path", "pg_catalog"},
 	{"synchronous_commit", "local"},
 	{"default_transaction_isolation", "read committed"},
 	{"default_transaction_read_only", "off"},
-	{"lock_timeout", "1s"},
+	{"lock_timeout", LOCK_TIMEOUT},
 	{"transaction_timeout", "0"},
 };
 
@@ -85,7 +87,7 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 	{
 		db_standby_check_promotion();
 		result->has_led = true;
-		db_primary_cycle(order->mark, order->active_lsn, result);
+		db_primary_cycle(order, result);
 	}
 	CommitTransactionCommand();
 }
@@ -102,6 +104,8 @@ slotctl_worker_main(Datum argument)
 	memcpy(&order, MyBgworkerEntry->bgw_extra, sizeof(order));
 	result = worker_requests_result(order.result_index);
 
+	/* The database may have been locked since the launcher looked. */
+	bgw_set_option("lock_timeout", LOCK_TIMEOUT, PGC_S_OVERRIDE);
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
 		bgw_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);

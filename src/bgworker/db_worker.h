@@ -6,6 +6,7 @@
 #define SLOTCTL_DB_WORKER_H
 
 #include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
 #include "postmaster/bgworker.h"
 
 #include "base/compat.h"
@@ -17,6 +18,8 @@ typedef struct CycleOrder
 	int			result_index;	/* for worker_requests_result() */
 	bool		mark;			/* write one even if no slot calls for it */
 	XLogRecPtr	active_lsn;		/* slots' progress counts up to here */
+	TimestampTz retention_cutoff;	/* older marks have aged out */
+	XLogRecPtr	release_lsn;	/* catalog rows that died earlier must go */
 	bool		was_enabled;	/* did the last cycle find history on? */
 } CycleOrder;
 

@@ -28,7 +28,11 @@
 #include "base/pause.h"
 #include "base/settings.h"
 #include "bgworker/activity.h"
+#include "bgworker/archive_check.h"
+#include "bgworker/catalog_churn.h"
 #include "bgworker/db_worker.h"
+#include "bgworker/downtime.h"
+#include "bgworker/keeper_watch.h"
 #include "bgworker/launcher.h"
 #include "bgworker/standby_wakeup.h"
 #include "failover/slot_sync.h"
@@ -42,8 +46,11 @@
 #define MIN_VISIT_MS 250
 #define MAX_VISIT_MS 60000
 
-/* A cycle that is this late, or takes this long, is reported as a problem. */
+/* Failures that go on for this long are reported; shorter ones pass by themselves. */
 #define PATIENCE_MS 3000
+
+/* After this long with no cycle, the window is given up to free catalog rows. */
+#define BLOAT_PATIENCE_MS 30000
 
 typedef struct Database
 {
@@ -54,7 +61,10 @@ typedef struct Database
 	bool		due;			/* a cycle is needed, whatever the activity */
 	bool		mark_requested;
 	uint64		ticket;			/* of the latest request */
-	TimestampTz waiting_since;	/* for a free worker; 0 if not */
+	TimestampTz overdue_since;	/* no cycle has succeeded since one was due */
+	TimestampTz failing_since;	/* each cycle since then has failed */
+	TimestampTz waiting_since;	/* for a free worker.  Each is 0 if not so. */
+	XLogRecPtr	released_lsn;	/* the latest release_lsn that was obeyed */
 
 	BackgroundWorkerHandle *worker; /* NULL between cycles */
 	CycleOrder	order;
@@ -74,6 +84,7 @@ static List *databases = NIL;
 static bool list_is_stale = true;
 static bool result_is_in_use[MAX_CYCLES];
 static Activity activity;
+static XLogRecPtr release_lsn;
 static bool in_recovery;
 static TimestampTz now;
 
@@ -200,12 +211,18 @@ has_passed(TimestampTz since, int64 milliseconds)
 	return now < since || now >= TimestampTzPlusMilliseconds(since, milliseconds);
 }
 
-/* Logs a problem once, however often it recurs, and answers the requests. */
+/* Answers the requests.  Logs a problem that lasts, once however often it recurs. */
 static void
-report_result(Database *database, uint64 ticket, const CycleResult *result)
+report_result(Database *database, uint64 ticket, CycleResult *result)
 {
-	if (!result->succeeded && result->enabled && database->listed &&
-		strcmp(result->problem, database->result.problem) != 0)
+	if (result->succeeded)
+		database->failing_since = database->overdue_since = 0;
+	else if (database->failing_since == 0)
+		database->failing_since = database->waiting_since != 0 ? database->waiting_since : now;
+	result->is_stalled = !result->succeeded && has_passed(database->failing_since, PATIENCE_MS);
+
+	if (result->is_stalled && result->enabled && database->listed &&
+		(!database->result.is_stalled || strcmp(result->problem, database->result.problem) != 0))
 		ereport(WARNING,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("history is stalled in database \"%s\"", NameStr(database->name)),
@@ -227,7 +244,7 @@ failure(const Database *database, const char *problem)
 static void
 collect_cycle(Database *database)
 {
-	const CycleResult *result = worker_requests_result(database->order.result_index);
+	CycleResult *result = worker_requests_result(database->order.result_index);
 	pid_t		pid;
 
 	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
@@ -241,6 +258,8 @@ collect_cycle(Database *database)
 		database->marked_at = database->started_at;
 		database->marked_activity = database->started_activity;
 	}
+	if (result->succeeded && !result->needs_mark)
+		database->released_lsn = Max(database->released_lsn, database->order.release_lsn);
 	database->retry_ms = result->succeeded ? 0 :
 		Min(Max(2 * database->retry_ms, MIN_RETRY_MS), result->enabled ? MAX_RETRY_MS : MAX_VISIT_MS);
 	report_result(database, database->order_ticket, result);
@@ -260,7 +279,9 @@ mark_is_due(const Database *database)
 
 	if (in_recovery || !database->result.enabled)
 		return false;
-	return activity.written - database->marked_activity.written >= mark_distance() ||
+	return database->result.needs_mark ||
+		activity.written - database->marked_activity.written >= mark_distance() ||
+		activity.xids - database->marked_activity.xids >= keeper_xids_per_mark() ||
 		(activity.events > database->marked_activity.events &&
 		 has_passed(database->marked_at, slotctl_mark_interval)) ||
 		(TransactionIdIsValid(awaited) &&
@@ -296,6 +317,8 @@ cycle_is_due(const Database *database)
 {
 	if (database->ticket > database->order_ticket || database->order_in_recovery != in_recovery)
 		return database->due || database->result.enabled || !database->result.succeeded;
+	if (database->result.is_stalled && keeper_read(database->oid) == NULL && keeper_lack_of_slot() != NULL)
+		return has_passed(database->started_at, MAX_VISIT_MS);
 	if (!database->result.succeeded)
 		return has_passed(database->started_at, database->retry_ms) ||
 			(database->result.enabled && activity.slot_changes > database->started_activity.slot_changes);
@@ -303,6 +326,7 @@ cycle_is_due(const Database *database)
 		return true;
 	return database->result.enabled &&
 		(mark_is_due(database) || progress_is_due(database) ||
+		 (!in_recovery && release_lsn > database->released_lsn) ||
 		 activity.slot_changes > database->started_activity.slot_changes ||
 		 (in_recovery && activity.written - database->started_activity.written >= 2 * mark_distance()) ||
 		 has_passed(database->started_at, visit_interval()));
@@ -319,6 +343,8 @@ start_cycle(Database *database, int result_index)
 		.mark = database->mark_requested || mark_is_due(database) ||
 		database->order_in_recovery != in_recovery,
 		.active_lsn = progress ? activity.active_lsn : InvalidXLogRecPtr,
+		.retention_cutoff = downtime_retention_cutoff(),
+		.release_lsn = release_lsn,
 		.was_enabled = database->result.enabled,
 	};
 
@@ -413,11 +439,16 @@ tend_databases(void)
 		Database   *database = lfirst(cell);
 		bool		waiting = database->worker == NULL && cycle_is_due(database);
 
-		if (waiting && free_result_index() >= 0 && !start_cycle(database, free_result_index()))
+		if (waiting && database->overdue_since == 0)
+			database->overdue_since = now;
+
+		/* A worker would hang on connecting, and keep others from starting. */
+		if (waiting && free_result_index() >= 0 && !keeper_database_is_locked(database->oid) &&
+			!start_cycle(database, free_result_index()))
 			note_lack_of_worker(database);
-		if (!database->result.succeeded || database->waiting_since != 0 ||
-			((waiting || database->worker != NULL) && has_passed(database->started_at, PATIENCE_MS)))
-			keeper_shed(database->oid);
+		if (database->overdue_since != 0 && has_passed(database->overdue_since, PATIENCE_MS))
+			keeper_watch_shed_catalog(database->oid, release_lsn > database->released_lsn &&
+									  has_passed(database->overdue_since, BLOAT_PATIENCE_MS));
 		if (database->worker == NULL && !waiting && !in_recovery)
 			database->order_in_recovery = false;
 	}
@@ -430,6 +461,7 @@ reload_settings(void)
 
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
+	archive_check_soon();
 	foreach(cell, databases)
 		((Database *) lfirst(cell))->due |= ((Database *) lfirst(cell))->result.enabled;
 }
@@ -439,6 +471,7 @@ on_exit_launcher(int code, Datum argument)
 {
 	LWLockReleaseAll();
 	worker_requests_set_launcher(false);
+	keeper_watch_stop();
 }
 
 /* The launcher's entry point. */
@@ -459,6 +492,7 @@ slotctl_launcher_main(Datum argument)
 	standby_wakeup_listen(on_standby_wakeup);
 	CacheRegisterSyscacheCallback(DATABASEOID, on_database_change, (Datum) 0);
 	in_recovery = RecoveryInProgress();
+	keeper_watch_start();
 
 	for (;;)
 	{
@@ -473,6 +507,8 @@ slotctl_launcher_main(Datum argument)
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();
 		activity_take(&activity);
+		keeper_watch_tick();
+		release_lsn = catalog_churn_release_lsn();
 		tend_databases();
 		MemoryContextReset(tick);
 		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));

@@ -33,6 +33,8 @@ typedef enum HistoryColumn
 	HISTORY_OLDEST_TIME,
 	HISTORY_LAST_MARK_TIME,
 	HISTORY_RETAINED_BYTES,
+	HISTORY_LIMITED_BY,			/* this and the rest: from version 1.1 */
+	HISTORY_OLDEST_LOCAL_LSN,
 	HISTORY_COLUMNS
 } HistoryColumn;
 
@@ -42,9 +44,26 @@ typedef struct Status
 	const char *detail;
 } Status;
 
+/* What the history view says about each WindowLimit. */
+typedef struct LimitText
+{
+	const char *name;
+	const char *detail;
+} LimitText;
+
+static const LimitText limit_texts[] = {
+	[LIMIT_START] = {"start", NULL},
+	[LIMIT_RETENTION] = {"retention", NULL},
+	[LIMIT_WAL_SIZE] = {"wal_size", "Older WAL would exceed slotctl.history_max_size or three quarters of max_slot_wal_keep_size."},
+	[LIMIT_CATALOG_SIZE] = {"catalog_size", "Older catalog rows were let go: they exceeded slotctl.history_max_catalog_size, or dead rows of one name had piled up."},
+	[LIMIT_XID_AGE] = {"xid_age", "Older transactions are nearing half of autovacuum_freeze_max_age."},
+	[LIMIT_UNREADABLE] = {"unreadable", NULL},
+};
+
 #define DISABLED "History has been disabled in this database. Run slotctl.enable_history()."
 
 PG_FUNCTION_INFO_V1(slotctl_history_status);
+PG_FUNCTION_INFO_V1(slotctl_history_window);
 PG_FUNCTION_INFO_V1(slotctl_mark);
 PG_FUNCTION_INFO_V1(slotctl_enable_history);
 PG_FUNCTION_INFO_V1(slotctl_disable_history);
@@ -105,6 +124,7 @@ switch_history(bool enabled, const char *command)
 	PG_RETURN_VOID();
 }
 
+/* enable_history(): does nothing if history is enabled already. */
 Datum
 slotctl_enable_history(PG_FUNCTION_ARGS)
 {
@@ -113,13 +133,17 @@ slotctl_enable_history(PG_FUNCTION_ARGS)
 	return switch_history(true, "enable_history()");
 }
 
+/* disable_history(): also frees all that was held. */
 Datum
 slotctl_disable_history(PG_FUNCTION_ARGS)
 {
 	return switch_history(false, "disable_history()");
 }
 
-/* The worker writes the mark, so it stands whatever becomes of our transaction. */
+/*
+ * mark(): a worker writes the mark, so it stands whatever becomes of our
+ * transaction.
+ */
 Datum
 slotctl_mark(PG_FUNCTION_ARGS)
 {
@@ -154,6 +178,8 @@ worker_problem(void)
 		return "The launcher is not running. If this lasts, raise max_worker_processes and restart.";
 	if (!worker_requests_last_cycle(MyDatabaseId, &cycle) || (cycle.succeeded && !cycle.enabled))
 		worker_requests_ask_for_cycle();
+	if (keeper_read(MyDatabaseId) == NULL && keeper_lack_of_slot() != NULL)
+		return psprintf("This database has no keeper. %s", keeper_lack_of_slot());
 	return worker_requests_last_problem(MyDatabaseId);
 }
 
@@ -162,14 +188,15 @@ static Status
 waiting_status(const Window *window)
 {
 	Mark		newest;
-	Mark		lost;
 
+	if (XLogRecPtrIsInvalid(window->horizon.lsn) && window->kept)
+		worker_requests_ask_for_cycle();
 	if (XLogRecPtrIsInvalid(window->horizon.lsn) || !marks_newest(&newest))
 		return (Status) {"starting", RecoveryInProgress() ?
 		"Waiting for a mark from the primary; slotctl.mark() there writes one." : "Waiting for the first mark."};
 
-	if (marks_first(marks_from_lsn(window->horizon.lsn - 1, BackwardScanDirection), &lost) &&
-		TransactionIdPrecedes(newest.xmin, lost.xmax))
+	if (window->limit == LIMIT_WAL_SIZE && TransactionIdPrecedes(newest.xmin, window->horizon.xmax) &&
+		newest.lsn > window->horizon.lsn)
 		return (Status) {"stalled",
 			psprintf("Transaction %u began before the oldest WAL that is held. End it, or raise slotctl.history_max_size.",
 					 newest.xmin)};
@@ -204,30 +231,69 @@ history_status(const Window *window)
 	return (Status) {"ready", "Every position from oldest_lsn to now works."};
 }
 
+/* Adds to the status why the window starts where it does. */
+static const char *
+with_reason(const char *detail, const Window *window)
+{
+	const char *general = limit_texts[window->limit].detail;
+
+	if (general != NULL)
+		detail = psprintf("%s %s", detail, general);
+	return window->detail != NULL ? psprintf("%s %s", detail, window->detail) : detail;
+}
+
+/* history_window(): the row of the history view. */
 Datum
-slotctl_history_status(PG_FUNCTION_ARGS)
+slotctl_history_window(PG_FUNCTION_ARGS)
 {
 	Datum		values[HISTORY_COLUMNS];
 	bool		nulls[HISTORY_COLUMNS] = {0};
+	const char *archive_problem = keeper_is_limited_to_pg_wal() ? NULL : worker_requests_archive_problem();
 	Mark		newest = {0};
 	TupleDesc	columns;
 	Window		window;
 	Status		status;
+	Mark		local;
 
 	require_monitor_rights();
-	window = window_read();
+	window = window_read_for_slots();
+	local = window_oldest_local(&window);
 	status = history_status(&window);
+	if (archive_problem != NULL && strcmp(status.state, "ready") == 0)
+	{
+		status = (Status) {"stalled", psprintf("Only the WAL in pg_wal can be relied on. %s", archive_problem)};
+		if (local.lsn != window.oldest.lsn)
+			window = (Window) {.kept = true, .held_lsn = window.held_lsn, .oldest = local, .limit = LIMIT_UNREADABLE};
+	}
 	(void) marks_newest(&newest);
 
 	values[HISTORY_STATE] = CStringGetTextDatum(status.state);
-	values[HISTORY_DETAIL] = CStringGetTextDatum(status.detail);
+	values[HISTORY_DETAIL] = CStringGetTextDatum(with_reason(status.detail, &window));
 	values[HISTORY_OLDEST_LSN] = LSNGetDatum(window.oldest.lsn);
 	values[HISTORY_OLDEST_TIME] = TimestampTzGetDatum(window.oldest.time);
 	nulls[HISTORY_OLDEST_LSN] = nulls[HISTORY_OLDEST_TIME] = XLogRecPtrIsInvalid(window.oldest.lsn);
 	values[HISTORY_LAST_MARK_TIME] = TimestampTzGetDatum(newest.time);
 	nulls[HISTORY_LAST_MARK_TIME] = XLogRecPtrIsInvalid(newest.lsn);
 	values[HISTORY_RETAINED_BYTES] = Int64GetDatum(window.kept ? (int64) (wal_now() - window.held_lsn) : 0);
+	values[HISTORY_LIMITED_BY] = CStringGetTextDatum(limit_texts[window.limit].name);
+	nulls[HISTORY_LIMITED_BY] = !window.kept;
+	values[HISTORY_OLDEST_LOCAL_LSN] = LSNGetDatum(local.lsn);
+	nulls[HISTORY_OLDEST_LOCAL_LSN] = XLogRecPtrIsInvalid(local.lsn);
 
-	(void) get_call_result_type(fcinfo, NULL, &columns);
+	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE || columns->natts > HISTORY_COLUMNS)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the history view has columns that this library of pg_slotctl does not know"),
+				errhint("Install the library that matches the extension's version in this database, and restart the server."));
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls)));
+}
+
+/*
+ * history_status(): the first six of those columns.  The two have symbols of
+ * their own, so that a library of 1.0 is never asked for the wider row.
+ */
+Datum
+slotctl_history_status(PG_FUNCTION_ARGS)
+{
+	return slotctl_history_window(fcinfo);
 }

@@ -34,6 +34,11 @@
 /* So that lowering time_map_retention does not make one cycle very long. */
 #define MAX_EXPIRED_PER_CYCLE 10000
 
+/* With the default settings: after an hour, one mark a minute or in 256MB. */
+#define THIN_AFTER_INTERVALS 360
+#define THINNED_INTERVALS 6
+#define THINNED_DISTANCES 16
+
 typedef enum MarkColumn
 {
 	MARK_TIME,
@@ -262,7 +267,8 @@ mark_insert(const Mark *mark)
 
 /*
  * Deletes the marks before new_horizon that have outlived the time map, and of
- * those from old_horizon on all but the first of each minute.
+ * those from old_horizon on all but the first of each minute.  The caller holds
+ * history_lock().
  */
 void
 marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
@@ -288,6 +294,37 @@ marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
 	while (marks_next(scan, &mark) && mark.lsn < new_horizon)
 	{
 		if (mark.time / USECS_PER_MINUTE == kept.time / USECS_PER_MINUTE)
+			store_delete(relation, &scan->tid);
+		else
+			kept = mark;
+	}
+	marks_end(scan);
+	relation_close(relation, NoLock);
+}
+
+/*
+ * Thins the marks after "keep_lsn" that have come of age since the time
+ * "previous", so that a window of weeks has about one mark a minute.  A position
+ * among them can still be planned, at the cost of reading more WAL.  The caller
+ * holds history_lock().
+ */
+void
+marks_thin(XLogRecPtr keep_lsn, TimestampTz previous)
+{
+	int64		interval = (int64) slotctl_mark_interval * 1000;
+	TimestampTz from = previous - THIN_AFTER_INTERVALS * interval;
+	TimestampTz to = GetCurrentTimestamp() - THIN_AFTER_INTERVALS * interval;
+	Relation	relation = store_open(MARKS_RELATION, RowExclusiveLock);
+	Mark		kept = {0};
+	MarkScan   *scan;
+	Mark		mark;
+
+	(void) marks_first(marks_from_time(from - 1, BackwardScanDirection), &kept);
+	scan = marks_from_time(from, ForwardScanDirection);
+	while (marks_next(scan, &mark) && mark.time < to)
+	{
+		if (mark.lsn > keep_lsn && mark.time - kept.time < THINNED_INTERVALS * interval &&
+			mark.lsn - kept.lsn < THINNED_DISTANCES * mark_distance_bytes())
 			store_delete(relation, &scan->tid);
 		else
 			kept = mark;
@@ -331,4 +368,23 @@ mark_chain_extend(MarkChain *chain, const Mark *mark)
 	chain->last = *mark;
 	chain->length++;
 	return chain->length == MARK_CHAIN_LENGTH || mark_is_quiet(mark);
+}
+
+/*
+ * Finds the first position that can be planned from the marks at or after lsn:
+ * it is chain->last.  If there is none yet, returns false, and a mark that
+ * follows chain->last would get further.
+ */
+bool
+marks_find_chain(XLogRecPtr lsn, MarkChain *chain)
+{
+	MarkScan   *scan = marks_from_lsn(lsn, ForwardScanDirection);
+	bool		complete = false;
+	Mark		mark;
+
+	*chain = (MarkChain) {0};
+	while (!complete && marks_next(scan, &mark))
+		complete = mark_chain_extend(chain, &mark);
+	marks_end(scan);
+	return complete;
 }

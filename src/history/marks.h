@@ -51,6 +51,7 @@ mark_precedes(const Mark *earlier, const Mark *later)
 }
 
 extern bool mark_chain_extend(MarkChain *chain, const Mark *mark);
+extern bool marks_find_chain(XLogRecPtr lsn, MarkChain *chain);
 
 extern MarkScan *marks_from_lsn(XLogRecPtr lsn, ScanDirection direction);
 extern MarkScan *marks_from_time(TimestampTz time, ScanDirection direction);
@@ -62,6 +63,7 @@ extern bool marks_newest(Mark *mark);
 extern void mark_log(Mark *mark);
 extern void mark_insert(const Mark *mark);
 extern void marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon);
+extern void marks_thin(XLogRecPtr keep_lsn, TimestampTz previous);
 extern void marks_delete_foreign(void);
 
 #endif							/* SLOTCTL_MARKS_H */

@@ -35,6 +35,7 @@ typedef struct Requests
 	ConditionVariable changed;
 	Latch	   *launcher;
 	uint64		last_ticket;
+	char		archive_problem[PROBLEM_SIZE];	/* or empty */
 	CycleResult results[MAX_CYCLES];	/* each written by one worker, with no
 										 * lock */
 	DatabaseEntry databases[FLEXIBLE_ARRAY_MEMBER];
@@ -283,7 +284,37 @@ worker_requests_last_problem(Oid database)
 {
 	CycleResult result;
 
-	if (!worker_requests_last_cycle(database, &result) || result.problem[0] == '\0')
+	if (!worker_requests_last_cycle(database, &result) || !result.is_stalled)
 		return NULL;
 	return pstrdup(result.problem);
+}
+
+/*
+ * Records why the archive cannot be read, or with NULL that it can.  Returns
+ * true if that is a problem where there was none before.
+ */
+bool
+worker_requests_set_archive_problem(const char *problem)
+{
+	bool		is_new;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	is_new = problem != NULL && shared->archive_problem[0] == '\0';
+	strlcpy(shared->archive_problem, problem != NULL ? problem : "", PROBLEM_SIZE);
+	LWLockRelease(lock);
+	return is_new;
+}
+
+/* Returns the sentences that tell why the last check of the archive failed, or NULL. */
+char *
+worker_requests_archive_problem(void)
+{
+	char		problem[PROBLEM_SIZE];
+
+	if (shared == NULL)
+		return NULL;
+	LWLockAcquire(lock, LW_SHARED);
+	memcpy(problem, shared->archive_problem, PROBLEM_SIZE);
+	LWLockRelease(lock);
+	return problem[0] != '\0' ? pstrdup(problem) : NULL;
 }

@@ -17,10 +17,12 @@
 typedef struct CycleResult
 {
 	bool		succeeded;
+	bool		is_stalled;		/* have cycles been failing for a while? */
 	bool		enabled;		/* does the database keep history? */
 	bool		has_led;		/* it ran on a primary, after any promotion
 								 * check */
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
+	bool		needs_mark;		/* does the keeper wait for one more to move? */
 	TransactionId awaited_xmin; /* as in Window */
 	TransactionId horizon_xmin; /* on a standby, as from
 								 * verify_standby_horizon() */
@@ -51,5 +53,8 @@ extern void worker_requests_ask_for_cycle(void);
 extern CycleResult worker_requests_run_cycle(bool mark);
 extern bool worker_requests_last_cycle(Oid database, CycleResult *result);
 extern char *worker_requests_last_problem(Oid database);
+
+extern bool worker_requests_set_archive_problem(const char *problem);
+extern char *worker_requests_archive_problem(void);
 
 #endif							/* SLOTCTL_WORKER_REQUESTS_H */

@@ -22,9 +22,11 @@
 #include "postgres.h"
 
 #include "replication/logical.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "history/unreadable.h"
 #include "history/window.h"
 #include "restart/restart_point.h"
 #include "restart/verify_horizon.h"
@@ -32,6 +34,7 @@
 #include "restart/verify_wal.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
 
 static const PlanSource sources[] = {PLAN_FROM_MARKS, PLAN_FROM_WAL};
@@ -86,11 +89,32 @@ reserve_plan(const RestartRequest *target, const RestartPlan *plan)
 	return refusal;
 }
 
-static bool
-cheaply_proven(const RestartRequest *target, const RestartPlan *plan)
+/* The kinds of events that stop a range with this end, or a slot, whatever is held. */
+static int
+stopping_events(XLogRecPtr end)
 {
-	return verify_by_slot(plan) ||
-		((target->trust_horizon || RecoveryInProgress()) && verify_on_standby(plan));
+	return UNREADABLE_DATABASE_MOVED | (XLogRecPtrIsInvalid(end) ? UNREADABLE_TABLE_DROPPED : 0);
+}
+
+/*
+ * Have the catalog rows for point->plan been held?  If so, sets the point's
+ * catalog_xmin, and its refusal if an event has made the WAL unreadable anyway.
+ */
+static bool
+verify_cheaply(const RestartRequest *target, RestartPoint *point)
+{
+	const RestartPlan *plan = &point->plan;
+
+	/* A synced slot is to be like the primary's, even if that cannot be read. */
+	int			events = target->cheap_only ? 0 : stopping_events(target->end);
+
+	point->catalog_xmin = plan->xmin;
+	if (verify_by_slot(plan) || window_protects(plan->restart_lsn, plan->xmin, &point->catalog_xmin))
+		events |= verify_files_are_held(plan->restart_lsn) ? 0 : UNREADABLE_CATALOG_REWRITTEN;
+	else if (!(target->trust_horizon || RecoveryInProgress()) || !verify_on_standby(plan))
+		return false;
+	point->refusal = unreadable_refusal(events, plan->xmin, plan->restart_lsn, target->position);
+	return true;
 }
 
 /* Plans and verifies a restart point for an archive-backed slot. */
@@ -101,11 +125,8 @@ find_in_archive(const RestartRequest *target)
 	bool		planned = restart_plan_make(target->position, PLAN_FROM_MARKS, &point.plan);
 
 	if (planned)
-	{
-		point.catalog_xmin = point.plan.xmin;
 		slot_reserve_catalog(point.plan.xmin);
-	}
-	if (!planned || !cheaply_proven(target, &point.plan))
+	if (!planned || !verify_cheaply(target, &point))
 		point.refusal = "It needs WAL that a slot cannot hold in pg_wal, and a slot can read the archive only within the window of history.";
 	else if (!wal_is_readable(point.plan.read_lsn))
 		point.refusal = wal_why_missing(point.plan.read_lsn);
@@ -170,6 +191,7 @@ RestartPoint
 restart_point_find(const RestartRequest *target)
 {
 	RestartPoint point = {0};
+	const char *unreadable = NULL;
 	bool		reserved = false;
 	bool		needs_archive = target->archive == ARCHIVE_ALWAYS ||
 	(target->archive == ARCHIVE_IF_NEEDED && !wal_is_present(target->position));
@@ -184,13 +206,14 @@ restart_point_find(const RestartRequest *target)
 		if (point.refusal != NULL)
 			continue;
 		point.plan = plan;
-		point.catalog_xmin = plan.xmin;
-		if (cheaply_proven(target, &plan))
+		if (verify_cheaply(target, &point) && (unreadable = point.refusal) == NULL)
 			return point;
 		reserved = true;
 	}
 
-	if (reserved && (target->cheap_only || point.plan.snapshot == SNAPSHOT_BORROWED))
+	if (unreadable != NULL)
+		point.refusal = unreadable;
+	else if (reserved && (target->cheap_only || point.plan.snapshot == SNAPSHOT_BORROWED))
 		point.refusal = psprintf("No slot is known to have held the catalog rows of transaction %u and later.",
 								 point.plan.xmin);
 	else if (reserved)
@@ -222,17 +245,39 @@ earlier(XLogRecPtr a, XLogRecPtr b)
 	return XLogRecPtrIsInvalid(a) || (!XLogRecPtrIsInvalid(b) && b < a) ? b : a;
 }
 
+/* Would the plan for the position be accepted without verify_wal()? */
+static bool
+is_plan_protected(XLogRecPtr position, const RestartPlan *plan)
+{
+	RestartRequest target = {.position = position, .cheap_only = true};
+	RestartPoint point = {.plan = *plan};
+
+	return verify_cheaply(&target, &point) && point.refusal == NULL;
+}
+
+/* A position from "from" on that is past the events which stop a range with this end, or a slot. */
+static XLogRecPtr
+past_stopping_events(XLogRecPtr from, XLogRecPtr end)
+{
+	const UnreadableEvent *event = NULL;
+	TransactionId catalog_xmin;
+
+	ProcArrayGetReplicationSlotXmin(NULL, &catalog_xmin);
+	if (TransactionIdIsValid(catalog_xmin))
+		event = unreadable_newest(stopping_events(end), catalog_xmin);
+	return event != NULL ? lsn_max(from, window_position_after(event->xid)) : from;
+}
+
 /* Would the position be accepted without verify_wal(), given WAL from oldest_wal on? */
 static bool
 is_protected(XLogRecPtr position, XLogRecPtr oldest_wal)
 {
-	RestartRequest target = {0};
 	RestartPlan plan;
 
 	for (size_t i = 0; i < lengthof(sources); i++)
 	{
 		if (restart_plan_make(position, sources[i], &plan) && plan.read_lsn >= oldest_wal &&
-			cheaply_proven(&target, &plan))
+			is_plan_protected(position, &plan))
 			return true;
 	}
 	return false;
@@ -246,7 +291,7 @@ first_protected(XLogRecPtr from, XLogRecPtr oldest_wal)
 	ListCell   *cell;
 
 	if (!XLogRecPtrIsInvalid(first))
-		first = is_protected(Max(first, from), oldest_wal) ? Max(first, from) : InvalidXLogRecPtr;
+		first = is_protected(Max(first, from), wal_archive_is_enabled() ? InvalidXLogRecPtr : oldest_wal) ? Max(first, from) : InvalidXLogRecPtr;
 	if (!XLogRecPtrIsInvalid(first) && first == from)
 		return first;
 
@@ -272,11 +317,12 @@ static XLogRecPtr
 first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 {
 	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? slot_reserve_oldest_lsn() : wal_oldest();
-	XLogRecPtr	known = first_protected(from, oldest_wal);
-	XLogRecPtr	position = from;
-	RestartRequest target = {0};
+	XLogRecPtr	known;
+	XLogRecPtr	position;
 	RestartPlan plan;
 
+	position = from = past_stopping_events(from, end);
+	known = first_protected(from, oldest_wal);
 	if (!XLogRecPtrIsInvalid(known) && known == from)
 		return from;
 
@@ -287,7 +333,7 @@ first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 	{
 		Obstacle	obstacle = {0};
 
-		if (cheaply_proven(&target, &plan))
+		if (is_plan_protected(position, &plan))
 			return position;
 		if (plan.snapshot == SNAPSHOT_BORROWED)
 			obstacle.passed_at = restart_plan_first_position(plan.restart_lsn, InvalidTransactionId);

@@ -7,7 +7,8 @@
  * that, and they follow the rules that the server's own code follows:
  *
  * - Only the process that has acquired a slot changes it, under the slot's
- *   mutex, so that others never see half of a change.
+ *   mutex, so that others never see half of a change.  The one exception is
+ *   slot_shed_keeper().
  *
  * - A slot gives up WAL or catalog rows only after its new state is on disk.
  *   Otherwise it could come back from a crash needing rows that are gone.
@@ -189,6 +190,84 @@ slot_write_keeper(XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush, Transactio
 	forget_candidates(keeper);
 	SpinLockRelease(&keeper->mutex);
 	save_acquired();
+}
+
+/*
+ * Makes the acquired, invalidated keeper valid again, with the confirmed_flush
+ * and catalog_xmin that it had.  Another slot must have held that xmin meanwhile.
+ */
+void
+slot_revive_keeper(XLogRecPtr restart_lsn)
+{
+	ReplicationSlot *keeper = MyReplicationSlot;
+
+	SpinLockAcquire(&keeper->mutex);
+	slot_set_invalidated(keeper, false);
+	keeper->data.restart_lsn = restart_lsn;
+	keeper->effective_catalog_xmin = keeper->data.catalog_xmin;
+	SpinLockRelease(&keeper->mutex);
+	save_acquired();
+}
+
+/* Sets the acquired slot's catalog_xmin.  One older than before must have been reserved. */
+void
+slot_write_catalog_xmin(TransactionId catalog_xmin)
+{
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	MyReplicationSlot->data.catalog_xmin = catalog_xmin;
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	save_acquired();
+}
+
+/*
+ * Makes a keeper hold less, without acquiring it: that would make DROP DATABASE
+ * fail, and its replay too.  The LSNs only move forward, so invalid ones leave
+ * them as they are.  The xmin must not be older than the keeper's, or is invalid
+ * for none.  Returns false, and does nothing, if the keeper is gone, in use or
+ * invalidated, or if its xmin is no longer old_xmin.
+ */
+bool
+slot_shed_keeper(const char *name, XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush,
+				 TransactionId old_xmin, TransactionId catalog_xmin)
+{
+	ReplicationSlot *keeper;
+	bool		changed = false;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	keeper = SearchNamedReplicationSlot(name, false);
+	if (keeper != NULL)
+	{
+		SpinLockAcquire(&keeper->mutex);
+		changed = keeper->active_pid == 0 && !slot_is_invalidated(keeper) &&
+			keeper->data.catalog_xmin == old_xmin;
+		if (changed)
+		{
+			keeper->data.restart_lsn = Max(keeper->data.restart_lsn, restart_lsn);
+			keeper->data.confirmed_flush = Max(keeper->data.confirmed_flush, confirmed_flush);
+			keeper->data.catalog_xmin = catalog_xmin;
+			keeper->just_dirtied = keeper->dirty = true;
+		}
+		SpinLockRelease(&keeper->mutex);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	if (!changed)
+		return false;
+
+	/* This is how the server saves slots that it has not acquired. */
+#if SERVER_SYNCS_SLOTS
+	CheckPointReplicationSlots(false);
+#else
+	CheckPointReplicationSlots();
+#endif
+
+	/* Whichever slot is in this place now, its saved xmin is safe to hold. */
+	SpinLockAcquire(&keeper->mutex);
+	if (keeper->active_pid == 0 && !keeper->dirty && keeper->data.catalog_xmin == catalog_xmin)
+		keeper->effective_catalog_xmin = catalog_xmin;
+	SpinLockRelease(&keeper->mutex);
+	ReplicationSlotsComputeRequiredXmin(false);
+	ReplicationSlotsComputeRequiredLSN();
+	return true;
 }
 
 /* Durably makes the acquired slot hold nothing, and fail whoever tries to read it. */

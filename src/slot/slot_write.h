@@ -20,6 +20,10 @@ extern void slot_write_state(const SlotState *state, XLogRecPtr restart_lsn,
 							 TransactionId catalog_xmin);
 extern void slot_write_keeper(XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush,
 							  TransactionId catalog_xmin);
+extern void slot_revive_keeper(XLogRecPtr restart_lsn);
+extern void slot_write_catalog_xmin(TransactionId catalog_xmin);
+extern bool slot_shed_keeper(const char *name, XLogRecPtr restart_lsn, XLogRecPtr confirmed_flush,
+							 TransactionId old_xmin, TransactionId catalog_xmin);
 extern void slot_invalidate(void);
 
 #endif							/* SLOTCTL_SLOT_WRITE_H */
