@@ -146,7 +146,7 @@ update_acquired(const SyncContext *sync, const SlotState *state)
 /*
  * The published state, as a synced slot takes it.  The failover flag waits for
  * the promotion: on a standby it means that the server's own synchronization
- * manages the slot, and Patroni drops a slot for which that is not so.
+ * manages the slot, and Patroni can drop a slot for which that is not so.
  */
 static SlotState
 published_state(const SyncContext *sync, const PublishedSlot *published)

@@ -101,7 +101,23 @@ my $two = member('b');
 wait_until($two, 'SELECT pg_is_in_recovery()');
 sql($one, 'CREATE EXTENSION pg_slotctl; CREATE TABLE t (id int)');
 wait_for_history($one);
-make_slot($one, 'cdc');
+make_slot($one, 'cdc', major() >= 17 ? qw(false false true) : ());
+
+# A file in the slot's folder shows whether the slot was dropped and made again.
+sub outlast_patroni_loop
+{
+	my ($node) = @_;
+	my $sentinel = $node->data_dir . '/pg_replslot/cdc/still_here';
+	my $log =
+	  "$PostgreSQL::Test::Utils::log_path/process_${\ $node->name }.log";
+	my $loops = sub { return scalar(() = slurp_file($log) =~ /no action/g) };
+
+	append_to_file($sentinel, '');
+	my $before = $loops->();
+	await('Patroni has run three loops', sub { $loops->() >= $before + 3 });
+	ok(unlink($sentinel), 'Patroni leaves the synced slot alone');
+	return;
+}
 
 # Leaves the slot inside a transaction, which commits unread.
 sub leave_unread
@@ -117,6 +133,7 @@ sub leave_unread
 	$open->query('COMMIT');
 	wait_for_sync($leader, $replica, 'cdc');
 	catch_up($leader, $replica);
+	outlast_patroni_loop($replica);
 	is( sql($replica,
 			scalar doc_sql('docs/failover.md', 'Before a switchover')),
 		'',
@@ -125,7 +142,11 @@ sub leave_unread
 }
 
 leave_unread($one, $two, 1);
-patronictl(qr/Successfully/, qw(switchover test --master a --candidate b));
+my ($version) = run_command([qw(patroni --version)]);
+patronictl(
+	qr/Successfully/,
+	qw(switchover test --candidate b),
+	$version =~ / 3\./ ? '--master' : '--leader', 'a');
 wait_for_leader($two);
 insert($two, 2);
 is(consume($two, 'cdc'), '1 2', 'a switchover loses nothing');
@@ -145,5 +166,9 @@ $patroni->finish;
 wait_for_leader($one);
 insert($one, 6);
 is(consume($one, 'cdc'), '5 6', 'nor a failover');
+is( sql($one,
+		"SELECT failover FROM pg_replication_slots WHERE slot_name = 'cdc'"),
+	't',
+	'the slot has kept its failover flag') if major() >= 17;
 
 done_testing();
