@@ -39,8 +39,7 @@ my $offset =
 sql($node,
 	"SELECT pg_drop_replication_slot('orders_cdc');
 	 INSERT INTO orders VALUES (2), (3)");
-sql($node,
-	scalar doc_sql($doc, 'A slot was dropped', $example_lsn => $offset));
+sql($node, scalar doc_sql($doc, 'Without history', $example_lsn => $offset));
 is(consume(), '2 3', 'a dropped slot comes back, without preloading');
 
 my ($missed, @seeks) = doc_sql(
@@ -83,6 +82,19 @@ like(
 		scalar doc_sql($doc, 'Decode from an LSN', $example_lsn => $exact)),
 	$fifth,
 	'restart-lsn decodes from it');
+
+consume();
+sql($node,
+	"SELECT pg_drop_replication_slot('orders_cdc'); INSERT INTO orders VALUES (6)"
+);
+like(
+	sql($node, scalar doc_sql($doc, 'A slot was dropped')),
+	qr/\|dropped\|.*\norders_cdc\|/,
+	'with history, the drop is on record');
+is(consume(), '6', 'and the slot is restored');
+
+# t/226 runs this one against a real subscription.
+doc_sql($doc, 'A subscription that was quiet');
 
 like(sql($node, scalar doc_sql($doc, 'Turn history off and on')),
 	qr/^off$/m, 'history goes off');

@@ -152,6 +152,13 @@ slot_restore(const char *name)
 			refusal = slot_move_restore_new(&state, state.timeline != timeline_current() ? SLOT_ORIGINAL : SLOT_UNKNOWN);
 		else
 			refusal = slot_move_with_slot(name, replace_acquired, &state);
+
+		/*
+		 * The dropped slot had offered what precedes, but that record went
+		 * with it.
+		 */
+		if (refusal == NULL)
+			slot_meta_set_offered_from(name, InvalidXLogRecPtr);
 	}
 
 	if (refusal != NULL)
