@@ -105,3 +105,23 @@ COMMENT ON FUNCTION progress_status IS 'internal: the rows of the progress view'
 CREATE VIEW progress AS SELECT * FROM progress_status();
 COMMENT ON VIEW progress IS 'each scan of the WAL, range and undo that is running';
 GRANT SELECT ON progress TO PUBLIC;
+
+--
+-- The past of a table
+--
+
+DO $do$
+DECLARE
+    position_type text;
+BEGIN
+    FOREACH position_type IN ARRAY ARRAY['pg_lsn', 'timestamptz', 'text'] LOOP
+        EXECUTE format($$
+            CREATE FUNCTION as_of(a_table anyelement, at_position %1$s)
+            RETURNS SETOF anyelement
+            AS 'MODULE_PATHNAME', 'slotctl_as_of' LANGUAGE C;
+            COMMENT ON FUNCTION as_of(anyelement, %1$s)
+            IS 'the rows that a table had at a past position';
+        $$, position_type);
+    END LOOP;
+END
+$do$;

@@ -2,6 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Bench::AsOf;
 use Bench::Decoding;
 use Bench::Growth;
 use Bench::Measure;
@@ -21,6 +22,7 @@ my @rows = (
 	limit => \&Bench::Decoding::first_rows,
 	undo => \&Bench::Undo::script,
 	memory => \&Bench::Undo::memory,
+	as_of => \&Bench::AsOf::million_rows,
 	growth => \&Bench::Growth::all,
 	pgbench => \&Bench::Overhead::pgbench);
 my %row = @rows;

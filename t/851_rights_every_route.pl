@@ -75,6 +75,7 @@ SQL
 			  /^(?:IN |INOUT )?(VARIADIC |)(\S+) (.*)/;
 			my $value = $argument{$parameter} // $argument{$type};
 
+			$type = 'secret' if $type eq 'anyelement';
 			push @arguments,
 			  $variadic . (defined $value ? "'$value'" : 'NULL') . "::$type";
 		}
