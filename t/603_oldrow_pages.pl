@@ -6,7 +6,7 @@ use SlotCtl::Test;
 use SlotCtl::Twins;
 use Test::More;
 
-# No round may come unasked, or its snapshot could keep rows from VACUUM.
+# No worker may run unasked, or its snapshot could keep rows from VACUUM.
 my $node = start_node('main',
 	conf => "allow_in_place_tablespaces = on\nslotctl.mark_interval = 1h");
 my $session = session($node);

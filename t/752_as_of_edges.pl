@@ -110,6 +110,21 @@ for (
 		'and the hinted position works') unless $sql =~ /;/;
 }
 
+# These transactions are too large for the reorder buffer, and share records.
+sql($node, 'CREATE TABLE large AS SELECT generate_series(1, 40000) AS id');
+my $before_large = now_lsn($node);
+sql($node,
+		"COPY large FROM STDIN;\n"
+	  . "0\n" x 40000 . "\\.\n"
+	  . 'UPDATE large SET id = -id WHERE id % 3 <> 1; DELETE FROM large WHERE id % 2 = 0'
+);
+is( sql($node, "
+		SET work_mem = '64kB'; SET logical_decoding_work_mem = '64kB';
+		SELECT count(*), count(DISTINCT id), min(id), max(id) FROM slotctl.as_of(NULL::large, '$before_large')"
+	),
+	'40000|40000|1|40000',
+	'across large transactions, in little memory');
+
 my $time = (begin_case(), sql($node, 'SELECT clock_timestamp()'))[1];
 my $position = "'" . now_lsn($node) . "'";
 sql($node, $change);

@@ -9,7 +9,8 @@ use Exporter 'import';
 use SlotCtl::Test;
 
 our @EXPORT_OK =
-  qw(archive_node restore_command set_restore_command segment_of push_to_archive);
+  qw(archive_conf archive_node restore_command set_restore_command
+  segment_of push_to_archive);
 
 # The command that fetches from a node's archive.
 sub restore_command
@@ -31,21 +32,28 @@ sub set_restore_command
 	return set_config($node);
 }
 
+# The lines of postgresql.conf with which a node writes and reads its archive.
+sub archive_conf
+{
+	my ($node) = @_;
+	my $archive = $node->archive_dir;
+
+	return (
+		'archive_mode = on',
+		qq{archive_command = 'cp "%p" "$archive/%f.tmp" && mv "$archive/%f.tmp" "$archive/%f"'},
+		"slotctl.restore_command = '" . restore_command($node) . "'");
+}
+
 # Like start_node, with an archive that the extension reads.  Takes the options
 # of init_node.  Its standbys inherit both commands.
 sub archive_node
 {
 	my ($name, %opt) = @_;
-	my $node = init_node($name, %opt, conf => undef);
-	my $archive = $node->archive_dir;
+	my $node = init_node($name, %opt);
 
 	$node->append_conf(
-		'postgresql.conf',
-		join "\n",
-		'archive_mode = on',
-		qq{archive_command = 'cp "%p" "$archive/%f.tmp" && mv "$archive/%f.tmp" "$archive/%f"'},
-		"slotctl.restore_command = '" . restore_command($node) . "'",
-		$opt{conf} // '');
+		'postgresql.conf', join "\n",
+		archive_conf($node), $opt{conf} // ());
 	$node->start;
 	sql($node, 'CREATE EXTENSION pg_slotctl');
 	wait_for_history($node) if $opt{preload} // 1;
