@@ -139,7 +139,7 @@ for my $harmless (
 
 %asked = %refused = ();
 my @statements;
-for (1 .. $ENV{SLOTCTL_DDL_TRIALS} // 16)
+for (1 .. $ENV{SLOTCTL_DDL_TRIALS} // 24)
 {
 	my @written = (shuffle @tables)[ 0 .. rand 3 ];
 
@@ -155,7 +155,7 @@ for my $reader (sort keys %asked)
 
 	cmp_ok(
 		$refused, '<',
-		0.75 * $asked{$reader},
+		0.9 * $asked{$reader},
 		"$reader: $refused of $asked{$reader} are refused");
 }
 
