@@ -25,6 +25,11 @@ fetch_source() (
 	[ -s sources.list ] || die "apt knows no Debian archive: set PG_CONFIG to a server with assertions"
 	say "fetching Debian's source of PostgreSQL $1"
 	apt-get "${options[@]}" update
+	# A release of Debian has one major; the newest is in unstable.
+	if [ -z "$(apt-cache "${options[@]:1}" showsrc "postgresql-$1" 2>/dev/null)" ]; then
+		debian_archives | awk '$3 !~ /-/ { $3 = "sid"; print }' >sources.list
+		apt-get "${options[@]}" update
+	fi
 	# A mirror may list a version whose source it does not have.
 	for version in $(apt-cache "${options[@]:1}" showsrc "postgresql-$1" | sed -n 's/^Version: //p' | sort -ruV); do
 		! apt-get "${options[@]}" source --download-only "postgresql-$1=$version" || break
