@@ -15,7 +15,7 @@ my $node = start_node(
 	max_logical_replication_workers = 0
 	max_worker_processes = 5
 	slotctl.max_parallel_decoders = 1');
-my ($history, $unready) = doc_sql($doc, 'What to monitor');
+my ($history, $unready) = doc_sql($doc, 'Costs, limits and alerts');
 
 sql($node, <<'SQL');
 CREATE ROLE watcher LOGIN IN ROLE pg_monitor;
@@ -45,7 +45,7 @@ SKIP:
 		"the busiest hour has the WAL of the insert: $kilobytes kB");
 }
 
-my ($state, undef, $retained) = split /\|/,
+my ($state, undef, undef, $retained) = split /\|/,
   sql($node, $history, user => 'watcher');
 is($state, 'ready', 'pg_monitor sees that history is ready');
 cmp_ok($retained, '>', 500_000, 'and the WAL that it holds');
@@ -57,7 +57,7 @@ like(
 	qr/^consumer\|\d+\|.*synchronize_slot_names/,
 	'until standbys would lack one');
 
-# Dropping a slot brings a round, whose snapshot is gone once mark() returns.
+# Dropping a slot brings a cycle, whose snapshot is gone once mark() returns.
 sql($node, "SELECT pg_drop_replication_slot('consumer'); DELETE FROM t");
 mark($node);
 like(
