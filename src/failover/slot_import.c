@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/audit.h"
 #include "base/checks.h"
 #include "base/compat.h"
 #include "base/pause.h"
@@ -251,6 +252,9 @@ slot_import_all(const SlotExport *doc, bool rewind)
 					errmsg("refused to import replication slot \"%s\"", NameStr(import->outcome.state.name)),
 					errdetail_internal("%s", refusal));
 		}
+		else if (import->outcome.action != IMPORT_KEPT)
+			audit_log("imported slot \"%s\" at %X/%X", NameStr(import->outcome.state.name),
+					  LSN_FORMAT_ARGS(import->outcome.state.confirmed_flush));
 		outcomes = lappend(outcomes, &import->outcome);
 	}
 	return outcomes;

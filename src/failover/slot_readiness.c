@@ -13,10 +13,13 @@
 #include "failover/slot_readiness.h"
 #include "failover/slot_sync.h"
 #include "history/history.h"
+#include "history/window.h"
 #include "history/worker_requests.h"
 #include "restart/verify_horizon.h"
 #include "restart/verify_standby.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
 #define NOT_PUBLISHED "The primary has not published this slot to standbys yet."
@@ -84,6 +87,27 @@ reason_for_catalog(const ReplicationSlot *slot, StandbyHorizon horizon)
 	return NULL;
 }
 
+/*
+ * Each reader of an archive-backed slot proves its position afresh, from this
+ * server's window.  So that window must cover it, and outlast the promotion.
+ */
+static const char *
+reason_for_archive(const ReplicationSlot *slot)
+{
+	XLogRecPtr	oldest;
+
+	if (!wal_archive_is_enabled())
+		return "slotctl.restore_command is not set on this server.";
+	if (standby_keeper_lacks_xmin())
+		return "It needs this server's history, which starts anew at a promotion unless primary_slot_name is set.";
+	if (slot->data.database != MyDatabaseId)
+		return NULL;
+	oldest = window_read().oldest.lsn;
+	if (XLogRecPtrIsInvalid(oldest) || oldest > slot->data.confirmed_flush)
+		return "This server's history does not reach back to its position.";
+	return NULL;
+}
+
 static const char *
 reason_on_standby(const ReplicationSlot *slot, const PublishedSlot *published, StandbyHorizon horizon)
 {
@@ -110,6 +134,8 @@ reason_on_standby(const ReplicationSlot *slot, const PublishedSlot *published, S
 		}
 	}
 
+	if (reason == NULL && slot_is_archive_backed(slot))
+		return reason_for_archive(slot);
 	if (reason == NULL && !wal_is_present(slot->data.restart_lsn))
 		reason = psprintf("WAL segment %s is missing.", wal_segment_name(slot->data.restart_lsn));
 	if (reason == NULL && !verify_has_snapshot(slot->data.restart_lsn))

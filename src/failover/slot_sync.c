@@ -35,6 +35,7 @@
 #include "failover/slot_sync.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "wal/timelines.h"
 
 /* How long the promotion check waits for a slot that someone has acquired. */
@@ -98,12 +99,13 @@ slot_sync_why_not(const PublishedSlot *slot)
 	return NULL;
 }
 
+/* An archive-backed slot needs no snapshot file: each reader builds its own. */
 static bool
 is_safe(const ReplicationSlot *slot, TransactionId horizon_xmin)
 {
 	return slot_is_usable(slot) && TransactionIdIsValid(horizon_xmin) &&
 		TransactionIdFollowsOrEquals(slot->data.catalog_xmin, horizon_xmin) &&
-		verify_has_snapshot(slot->data.restart_lsn);
+		(slot_is_archive_backed(slot) || verify_has_snapshot(slot->data.restart_lsn));
 }
 
 /*

@@ -20,7 +20,9 @@
 #include "history/marks.h"
 #include "position/timemap.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "wal/timelines.h"
+#include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
 /* A standby that is further behind than this counts as holding consumers back. */
@@ -75,6 +77,11 @@ condition_of(const ReplicationSlot *slot, const char *held_back)
 		return (Condition) {"diverged",
 			psprintf("Its consumer has read past %X/%X, where this server left timeline %u. Set its offset back to there, then run slotctl.seek_slot().",
 					 LSN_FORMAT_ARGS(timeline_switchpoint(meta.timeline)), meta.timeline)};
+	if (slot_is_archive_backed(slot))
+		return (Condition) {"in_archive",
+			wal_archive_is_enabled() ?
+			"The WAL that it needs is only in the archive, and is fetched with slotctl.restore_command." :
+		"The WAL that it needs is only in the archive, and cannot be read until slotctl.restore_command is set."};
 	if (held_back != NULL)
 		return (Condition) {"held_back", held_back};
 	return (Condition) {"ok", NULL};

@@ -111,7 +111,14 @@ verify_cheaply(const RestartRequest *target, RestartPoint *point)
 	point->catalog_xmin = plan->xmin;
 	if (verify_by_slot(plan) || window_protects(plan->restart_lsn, plan->xmin, &point->catalog_xmin))
 		events |= verify_files_are_held(plan->restart_lsn) ? 0 : UNREADABLE_CATALOG_REWRITTEN;
-	else if (!(target->trust_horizon || RecoveryInProgress()) || !verify_on_standby(plan))
+	else if (!target->trust_horizon && !RecoveryInProgress())
+		return false;
+	else if (!wal_is_present(plan->restart_lsn) && verify_standby_covers(plan))
+	{
+		/* The catalogs tell of a rewrite sooner than days of archived WAL. */
+		events |= UNREADABLE_CATALOG_REWRITTEN;
+	}
+	else if (!verify_on_standby(plan))
 		return false;
 	point->refusal = unreadable_refusal(events, plan->xmin, plan->restart_lsn, target->position);
 	return true;

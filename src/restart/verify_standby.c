@@ -85,17 +85,24 @@ verify_standby_horizon(const char **why_not)
 }
 
 /*
- * Does the primary's horizon cover the plan, and are its rewrite mappings
- * here? The answer is proof only in recovery, or after it if this server's
- * keeper has held the horizon ever since.
+ * Does the primary's horizon cover the plan's catalog rows?  The answer is proof
+ * only in recovery, or after it if this server's keeper has held the horizon
+ * ever since.
  */
 bool
-verify_on_standby(const RestartPlan *plan)
+verify_standby_covers(const RestartPlan *plan)
 {
 	const char *why_not;
 	TransactionId horizon = verify_standby_horizon(&why_not);
 
-	return TransactionIdIsValid(horizon) && TransactionIdPrecedesOrEquals(horizon, plan->xmin) &&
+	return TransactionIdIsValid(horizon) && TransactionIdPrecedesOrEquals(horizon, plan->xmin);
+}
+
+/* The same, and are the plan's rewrite mappings here?  May read all WAL since. */
+bool
+verify_on_standby(const RestartPlan *plan)
+{
+	return verify_standby_covers(plan) &&
 		(verify_files_are_held(plan->restart_lsn) ||
 		 verify_mappings_since(plan->restart_lsn) == plan->restart_lsn);
 }

@@ -8,6 +8,7 @@
 #include "restart/restart_plan.h"
 
 extern TransactionId verify_standby_horizon(const char **why_not);
+extern bool verify_standby_covers(const RestartPlan *plan);
 extern bool verify_on_standby(const RestartPlan *plan);
 
 #endif							/* SLOTCTL_VERIFY_STANDBY_H */
