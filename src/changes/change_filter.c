@@ -107,7 +107,7 @@ change_filter_init(const ChangeQuery *change_query, uint32 ops_of_others,
 	decoding = context;
 	if (query->tables != NULL ? !table_filter_is_settled(query->tables) :
 		query->ops == ALL_OPS && query->nxids < 0 &&
-		query->schema_names == NIL && query->table_names == NIL)
+		query->schema_names == NIL && query->table_names == NIL && query->root_names == NIL)
 		return false;
 
 	transactions = hash_table_create("pg_slotctl transactions", sizeof(TransactionId),

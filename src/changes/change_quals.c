@@ -59,7 +59,7 @@ change_columns_needed(RelOptInfo *rel)
 		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &attributes);
 
 	if (bms_is_member(-FirstLowInvalidHeapAttributeNumber, attributes))
-		return ALL_COLUMNS | WHOLE_ROW;
+		return (COLUMN_BIT(CHANGE_COLUMNS) - 1) | WHOLE_ROW;
 
 	for (int column = 0; column < CHANGE_COLUMNS; column++)
 	{
@@ -103,6 +103,7 @@ operator_strategy(ChangeColumn column, Oid operator, Oid collation)
 			break;
 		case CHANGE_SCHEMA_NAME:
 		case CHANGE_TABLE_NAME:
+		case CHANGE_ROOT_TABLE:
 		case CHANGE_OP:
 			if ((function == F_TEXTEQ || function == F_TEXTEQNAME) &&
 				OidIsValid(collation) && get_collation_isdeterministic(collation))
@@ -263,7 +264,10 @@ limit_commit_lsn(ChangeQuery *query, int strategy, const Operands *operands)
 		query->start = Max(query->start, query->lowest_asked);
 	}
 	if (strategy <= BTEqualStrategyNumber)
+	{
 		query->end = Min(query->end, highest + (strategy != BTLessStrategyNumber));
+		query->highest_asked = Min(query->highest_asked, highest);
+	}
 }
 
 static void
@@ -300,18 +304,23 @@ limit_xids(ChangeQuery *query, const Operands *operands)
 	change_query_set_xids(query, xids, count);
 }
 
+/* Appends the values that are no operation to a list. */
 static void
-limit_ops(ChangeQuery *query, const Operands *operands)
+limit_ops(ChangeQuery *query, const Operands *operands, List **unknown)
 {
 	uint32		ops = 0;
 
 	for (int i = 0; i < operands->count; i++)
 	{
-		for (int op = 0; op < CHANGE_OPS; op++)
-		{
-			if (strcmp(TextDatumGetCString(operands->values[i]), change_op_names[op]) == 0)
-				ops |= OP_BIT(op);
-		}
+		char	   *name = TextDatumGetCString(operands->values[i]);
+		int			op = 0;
+
+		while (op < CHANGE_OPS && strcmp(name, change_op_names[op]) != 0)
+			op++;
+		if (op < CHANGE_OPS)
+			ops |= OP_BIT(op);
+		else
+			*unknown = lappend(*unknown, name);
 	}
 	query->ops &= ops;
 }
@@ -328,11 +337,13 @@ operand_names(const Operands *operands)
 
 /*
  * Restrict a query by conditions, given the states of their operands.  Its
- * range may come out empty, or with the end before the start.
+ * range may come out empty, or with the end before the start.  Returns the
+ * values that op is compared with and never has.
  */
-void
+List *
 change_quals_apply(ChangeQuery *query, List *conditions, List *states, ExprContext *context)
 {
+	List	   *unknown_ops = NIL;
 	int			next = 0;
 	ListCell   *cell;
 
@@ -354,12 +365,15 @@ change_quals_apply(ChangeQuery *query, List *conditions, List *states, ExprConte
 		else if (column == CHANGE_XID)
 			limit_xids(query, &operands);
 		else if (column == CHANGE_OP)
-			limit_ops(query, &operands);
+			limit_ops(query, &operands, &unknown_ops);
 		else if (column == CHANGE_SCHEMA_NAME)
 			query->schema_names = operand_names(&operands);
-		else
+		else if (column == CHANGE_TABLE_NAME)
 			query->table_names = operand_names(&operands);
+		else
+			query->root_names = operand_names(&operands);
 	}
+	return unknown_ops;
 }
 
 /*

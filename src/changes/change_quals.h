@@ -18,8 +18,8 @@ extern uint32 change_columns_needed(RelOptInfo *rel);
 extern List *change_quals_find(RelOptInfo *rel, List **operands);
 
 /* When running. */
-extern void change_quals_apply(ChangeQuery *query, List *conditions, List *states,
-							   ExprContext *context);
+extern List *change_quals_apply(ChangeQuery *query, List *conditions, List *states,
+								ExprContext *context);
 extern void change_quals_narrow(ChangeQuery *query);
 
 #endif							/* SLOTCTL_CHANGE_QUALS_H */

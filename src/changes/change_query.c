@@ -15,6 +15,7 @@
 #include "base/compat.h"
 #include "base/string_list.h"
 #include "changes/change_query.h"
+#include "changes/historic_catalog.h"
 
 const char *const change_op_names[CHANGE_OPS] = {
 	[OP_INSERT] = "insert",
@@ -24,12 +25,13 @@ const char *const change_op_names[CHANGE_OPS] = {
 	[OP_DDL] = "ddl"
 };
 
-/* Ask for every column of every row; the range is left to fill in. */
+/* Ask for every column of changes(), for every row.  The caller sets the range. */
 void
 change_query_init(ChangeQuery *query)
 {
 	memset(query, 0, sizeof(ChangeQuery));
-	query->columns = ALL_COLUMNS;
+	query->highest_asked = PG_UINT64_MAX;
+	query->columns = BASIC_COLUMNS;
 	query->ops = ALL_OPS;
 	query->earliest = DT_NOBEGIN;
 	query->latest = DT_NOEND;
@@ -70,6 +72,20 @@ change_query_has_name(const ChangeQuery *query, const char *schema, const char *
 		(query->table_names == NIL || string_list_has(query->table_names, table));
 }
 
+/* Must the workers look up each table's root_table? */
+bool
+change_query_needs_root(const ChangeQuery *query)
+{
+	return query->root_names != NIL || (query->columns & COLUMN_BIT(CHANGE_ROOT_TABLE)) != 0;
+}
+
+/* Does the query's condition on root_table allow this?  NULL if there is none. */
+bool
+change_query_has_root(const ChangeQuery *query, const char *root)
+{
+	return query->root_names == NIL || string_list_has(query->root_names, root);
+}
+
 /*
  * Does the query want rows of this table, as the historic catalogs show it?
  * Asking has no effect on later answers.
@@ -78,7 +94,8 @@ bool
 change_query_has_table(const ChangeQuery *query, Oid relid, const char *schema, const char *table)
 {
 	return (query->tables == NULL || table_filter_includes(query->tables, relid)) &&
-		change_query_has_name(query, schema, table);
+		change_query_has_name(query, schema, table) &&
+		(query->root_names == NIL || change_query_has_root(query, historic_catalog_root(relid, NULL)));
 }
 
 /* What must be proven where no slot has held the catalogs. */
@@ -118,6 +135,7 @@ change_query_open(const ChangeQuery *query)
 		pq_sendbytes(request.arguments, (char *) query->xids, query->nxids * sizeof(TransactionId));
 	string_list_pack(request.arguments, query->schema_names);
 	string_list_pack(request.arguments, query->table_names);
+	string_list_pack(request.arguments, query->root_names);
 	if (query->mode_arguments != NULL)
 	{
 		pq_sendint32(request.arguments, query->mode_arguments->len);
@@ -142,6 +160,7 @@ change_query_unpack(ChangeQuery *query, StringInfo in)
 		pq_copymsgbytes(in, (char *) query->xids, query->nxids * sizeof(TransactionId));
 	query->schema_names = string_list_unpack(in);
 	query->table_names = string_list_unpack(in);
+	query->root_names = string_list_unpack(in);
 	if (query->mode_arguments != NULL)
 	{
 		int			length = (int) pq_getmsgint(in, sizeof(int32));
@@ -168,9 +187,9 @@ op_text(ChangeOp op)
 	return texts[op];
 }
 
-/* Give all columns of a row.  The values point into it. */
+/* Give the first ncolumns columns of a row.  The values point into it. */
 void
-change_row_values(const ChangeRow *row, Datum *values, bool *isnull)
+change_row_values(const ChangeRow *row, int ncolumns, Datum *values, bool *isnull)
 {
 	memset(isnull, false, CHANGE_SCHEMA_NAME * sizeof(bool));
 	values[CHANGE_COMMIT_LSN] = LSNGetDatum(row->commit_lsn);
@@ -179,7 +198,7 @@ change_row_values(const ChangeRow *row, Datum *values, bool *isnull)
 	values[CHANGE_NUMBER] = Int64GetDatum(row->number);
 	values[CHANGE_LSN] = LSNGetDatum(row->lsn);
 
-	for (int column = CHANGE_SCHEMA_NAME; column < CHANGE_COLUMNS; column++)
+	for (int column = CHANGE_SCHEMA_NAME; column < ncolumns; column++)
 	{
 		text	   *field = column == CHANGE_OP ? op_text(row->op) : change_row_field(row, column);
 
@@ -188,17 +207,17 @@ change_row_values(const ChangeRow *row, Datum *values, bool *isnull)
 	}
 }
 
-/* Refuse a row type that change_row_values() does not fit. */
+/* Refuse a row type other than the first ncolumns columns of change_log. */
 void
-change_row_check_descriptor(TupleDesc descriptor)
+change_row_check_descriptor(TupleDesc descriptor, int ncolumns)
 {
 	static const Oid types[CHANGE_COLUMNS] = {
 		LSNOID, TIMESTAMPTZOID, XIDOID, INT8OID, LSNOID, TEXTOID, TEXTOID, TEXTOID,
-		JSONBOID, JSONBOID, TEXTOID, TEXTOID, TEXTOID
+		JSONBOID, JSONBOID, TEXTOID, TEXTOID, TEXTOID, TEXTOID
 	};
-	bool		fits = descriptor->natts == CHANGE_COLUMNS;
+	bool		fits = descriptor->natts == ncolumns;
 
-	for (int i = 0; fits && i < CHANGE_COLUMNS; i++)
+	for (int i = 0; fits && i < ncolumns; i++)
 		fits = TupleDescAttr(descriptor, i)->atttypid == types[i];
 
 	if (!fits)

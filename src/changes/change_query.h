@@ -10,7 +10,7 @@
 #include "changes/table_filter.h"
 #include "range/range_leader.h"
 
-/* The columns of changes() and change_log, in order. */
+/* The columns of change_log, in order. */
 typedef enum ChangeColumn
 {
 	CHANGE_COMMIT_LSN,
@@ -25,12 +25,16 @@ typedef enum ChangeColumn
 	CHANGE_NEW_ROW,
 	CHANGE_REDO_SQL,
 	CHANGE_UNDO_SQL,
-	CHANGE_NOTE
+	CHANGE_NOTE,
+	CHANGE_ROOT_TABLE
 } ChangeColumn;
 
-#define CHANGE_COLUMNS (CHANGE_NOTE + 1)
+#define CHANGE_COLUMNS (CHANGE_ROOT_TABLE + 1)
 #define COLUMN_BIT(column) (1U << (column))
-#define ALL_COLUMNS (COLUMN_BIT(CHANGE_COLUMNS) - 1)
+
+/* changes() has no root_table, nor has change_log in version 1.0. */
+#define CHANGE_BASIC_COLUMNS CHANGE_ROOT_TABLE
+#define BASIC_COLUMNS (COLUMN_BIT(CHANGE_BASIC_COLUMNS) - 1)
 
 /* The columns that depend on the values in the changed row. */
 #define VALUE_COLUMNS (COLUMN_BIT(CHANGE_NOTE + 1) - COLUMN_BIT(CHANGE_OLD_ROW))
@@ -67,6 +71,8 @@ typedef struct ChangeQuery
 	XLogRecPtr	end;
 	bool		is_window;		/* is the start only where the window starts? */
 	XLogRecPtr	lowest_asked;	/* by a condition on commit_lsn, or invalid */
+	XLogRecPtr	highest_asked;	/* the same, or the greatest LSN */
+	bool		has_root_table; /* could the user name that column? */
 	uint32		columns;		/* which are built; the others may be null */
 
 	/* A row must pass all of these. */
@@ -77,6 +83,7 @@ typedef struct ChangeQuery
 	TransactionId *xids;		/* sorted */
 	List	   *schema_names;	/* NIL for any */
 	List	   *table_names;	/* NIL for any */
+	List	   *root_names;		/* NIL for any */
 	TableFilter *tables;		/* NULL for any */
 } ChangeQuery;
 
@@ -112,12 +119,14 @@ extern void change_query_set_xids(ChangeQuery *query, TransactionId *xids, int c
 extern int	change_query_find_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_xid(const ChangeQuery *query, TransactionId xid);
 extern bool change_query_has_name(const ChangeQuery *query, const char *schema, const char *table);
+extern bool change_query_needs_root(const ChangeQuery *query);
+extern bool change_query_has_root(const ChangeQuery *query, const char *root);
 extern bool change_query_has_table(const ChangeQuery *query, Oid relid,
 								   const char *schema, const char *table);
 extern RangeReader *change_query_open(const ChangeQuery *query);
 extern void change_query_unpack(ChangeQuery *query, StringInfo in);
 
-extern void change_row_values(const ChangeRow *row, Datum *values, bool *isnull);
-extern void change_row_check_descriptor(TupleDesc descriptor);
+extern void change_row_values(const ChangeRow *row, int ncolumns, Datum *values, bool *isnull);
+extern void change_row_check_descriptor(TupleDesc descriptor, int ncolumns);
 
 #endif							/* SLOTCTL_CHANGE_QUERY_H */

@@ -12,17 +12,17 @@
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "base/checks.h"
 #include "base/compat.h"
+#include "changes/change_hints.h"
 #include "changes/change_scan.h"
-#include "history/window.h"
 
 struct ChangeScan
 {
 	ScanState  *node;
-	uint32		columns;
+	int			ncolumns;		/* that the node has */
+	uint32		columns;		/* that the query uses */
 	List	   *conditions;
 	List	   *operands;		/* their states */
 	ChangeSource source;
@@ -31,6 +31,7 @@ struct ChangeScan
 	MemoryContext context;		/* holds what lasts for one pass */
 	bool		has_query;		/* has there been a pass? */
 	bool		has_started;
+	bool		awaits_first_row;	/* in the first pass? */
 	ChangeQuery query;
 	RangeReader *reader;		/* NULL unless workers are running */
 };
@@ -39,20 +40,25 @@ struct ChangeScan
 List *
 change_scan_plan(RelOptInfo *rel, List **operands)
 {
-	return list_make2(makeInteger(change_columns_needed(rel) & ALL_COLUMNS),
+	return list_make2(makeInteger(change_columns_needed(rel)),
 					  change_quals_find(rel, operands));
 }
 
-/* The node's scan slot must begin with the columns of a change. */
+/*
+ * Prepare a scan, and check the user's rights.  The node's scan slot must begin
+ * with the first ncolumns columns of change_log.
+ */
 ChangeScan *
-change_scan_begin(ScanState *node, List *plan, List *operands, ChangeSource source, void *argument)
+change_scan_begin(ScanState *node, int ncolumns, List *plan, List *operands,
+				  ChangeSource source, void *argument)
 {
 	ChangeScan *scan = palloc0(sizeof(ChangeScan));
 
 	require_replication();
 
 	scan->node = node;
-	scan->columns = intVal(linitial(plan));
+	scan->ncolumns = ncolumns;
+	scan->columns = intVal(linitial(plan)) & (COLUMN_BIT(ncolumns) - 1);
 	scan->conditions = lsecond(plan);
 	scan->operands = ExecInitExprList(operands, &node->ps);
 	scan->source = source;
@@ -60,25 +66,6 @@ change_scan_begin(ScanState *node, List *plan, List *operands, ChangeSource sour
 	scan->context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl scan",
 										  ALLOCSET_DEFAULT_SIZES);
 	return scan;
-}
-
-/* Whoever asks for more than the window must not take silence for no changes. */
-static void
-warn_if_before_window(ChangeScan *scan, XLogRecPtr oldest)
-{
-	const ChangeQuery *query = &scan->query;
-	bool		by_time = !TIMESTAMP_IS_NOBEGIN(query->earliest);
-
-	if (!query->is_window || scan->has_query || query->lowest_asked >= oldest ||
-		(by_time ? query->earliest >= window_read().oldest.time :
-		 XLogRecPtrIsInvalid(query->lowest_asked)))
-		return;
-
-	ereport(WARNING,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("change_log does not reach as far back as the query asks"),
-			errdetail("Changes before position %X/%X are not shown.", LSN_FORMAT_ARGS(oldest)),
-			errhint("slotctl.history shows where the window starts; slotctl.changes() may reach further."));
 }
 
 static void
@@ -92,15 +79,17 @@ make_query(ChangeScan *scan)
 
 	scan->source(query, scan->argument);
 	query->columns = scan->columns;
+	query->has_root_table = scan->ncolumns > CHANGE_ROOT_TABLE;
 
 	/* What a former name means depends on the whole range being read. */
 	if (query->tables == NULL || table_filter_is_settled(query->tables))
 	{
 		XLogRecPtr	oldest = query->start;
+		List	   *unknown_ops = change_quals_apply(query, scan->conditions, scan->operands,
+													 scan->node->ps.ps_ExprContext);
 
-		change_quals_apply(query, scan->conditions, scan->operands,
-						   scan->node->ps.ps_ExprContext);
-		warn_if_before_window(scan, oldest);
+		if (!scan->has_query && scan->conditions != NIL)
+			change_hints_before_scan(query, oldest, unknown_ops);
 		change_quals_narrow(query);
 	}
 	scan->has_query = true;
@@ -112,6 +101,7 @@ start_workers(ChangeScan *scan)
 {
 	MemoryContext caller;
 
+	scan->awaits_first_row = !scan->has_query;
 	make_query(scan);
 	scan->has_started = true;
 
@@ -147,10 +137,14 @@ change_scan_next(ChangeScan *scan)
 	if (scan->reader == NULL || !range_next(scan->reader, &row))
 	{
 		stop_workers(scan);
+		if (scan->awaits_first_row)
+			change_hints_after_empty_scan(&scan->query);
+		scan->awaits_first_row = false;
 		return slot;
 	}
 
-	change_row_values((ChangeRow *) row.data, slot->tts_values, slot->tts_isnull);
+	scan->awaits_first_row = false;
+	change_row_values((ChangeRow *) row.data, scan->ncolumns, slot->tts_values, slot->tts_isnull);
 	return ExecStoreVirtualTuple(slot);
 }
 
@@ -195,6 +189,8 @@ explain_filters(const ChangeQuery *query, ExplainState *explain)
 		ExplainPropertyList("Schemas", query->schema_names, explain);
 	if (query->table_names != NIL)
 		ExplainPropertyList("Tables", query->table_names, explain);
+	if (query->root_names != NIL)
+		ExplainPropertyList("Root Tables", query->root_names, explain);
 	if (ops != NIL)
 		ExplainPropertyList("Operations", ops, explain);
 }

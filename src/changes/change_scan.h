@@ -9,7 +9,7 @@
 
 #include "changes/change_quals.h"
 
-/* Starting workers is dear, and nothing is known of how much they will find. */
+/* Starting workers is costly, and nothing is known of how much they will find. */
 #define CHANGE_SCAN_ROWS 10000.0
 #define CHANGE_SCAN_STARTUP_COST 1000.0
 #define CHANGE_SCAN_TOTAL_COST 5000.0
@@ -21,7 +21,7 @@ typedef void (*ChangeSource) (ChangeQuery *query, void *argument);
 
 extern List *change_scan_plan(RelOptInfo *rel, List **operands);
 
-extern ChangeScan *change_scan_begin(ScanState *node, List *plan, List *operands,
+extern ChangeScan *change_scan_begin(ScanState *node, int ncolumns, List *plan, List *operands,
 									 ChangeSource source, void *argument);
 extern TupleTableSlot *change_scan_next(ChangeScan *scan);
 extern void change_scan_reset(ChangeScan *scan);

@@ -111,7 +111,7 @@ hash_properties(HeapTuple tuple)
 
 /*
  * Read a table's version.  Returns false if the snapshot shows no such
- * relation, or one that is not a user's lasting table.  A NULL snapshot stands
+ * relation, or one that is not a user's table, or is temporary.  A NULL snapshot stands
  * for that of the catalogs.
  */
 bool
@@ -131,6 +131,7 @@ historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot)
 	version->name = class->relname;
 	version->file_number = class->relfilenode;
 	version->toast_table = class->reltoastrelid;
+	version->is_partition = class->relispartition;
 	version->logs_old_row = class->relreplident == REPLICA_IDENTITY_FULL;
 	version->is_logged = class->relpersistence == RELPERSISTENCE_PERMANENT;
 	version->properties = hash_properties(linitial(rows));
@@ -222,4 +223,30 @@ historic_catalog_parents(Oid relid, Snapshot snapshot)
 		result = lappend_oid(result,
 							 ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhparent);
 	return result;
+}
+
+/*
+ * The name of the partitioned table at the top of a partition's tree, or else
+ * the table's own.  The snapshot must show the table.
+ */
+char *
+historic_catalog_root(Oid relid, Snapshot snapshot)
+{
+	TableVersion table;
+	Oid			ancestor = relid;
+
+	while (historic_catalog_read(&table, ancestor, snapshot))
+	{
+		List	   *above = table.is_partition ? historic_catalog_parents(ancestor, snapshot) : NIL;
+
+		if (above == NIL)
+			return pstrdup(NameStr(table.name));
+		ancestor = linitial_oid(above);
+		CHECK_FOR_INTERRUPTS();
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot tell exactly which table was the root of table %u", relid),
+			errdetail("No slot held the catalog row for table %u, which has been changed since.", ancestor),
+			errhint("Leave out the column root_table, or choose a later position."));
 }

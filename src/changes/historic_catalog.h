@@ -14,6 +14,7 @@ typedef struct TableVersion
 	NameData	name;
 	Oid			file_number;
 	Oid			toast_table;
+	bool		is_partition;
 	bool		is_logged;
 	bool		logs_old_row;
 	uint64		properties;		/* a hash of what else pg_class defines */
@@ -24,5 +25,6 @@ extern Oid	historic_catalog_read_file(TableVersion *version, Oid tablespace, Oid
 extern Oid	historic_catalog_toast_file(const TableVersion *version);
 extern uint64 historic_catalog_parts(Oid relid, Snapshot snapshot);
 extern List *historic_catalog_parents(Oid relid, Snapshot snapshot);
+extern char *historic_catalog_root(Oid relid, Snapshot snapshot);
 
 #endif							/* SLOTCTL_HISTORIC_CATALOG_H */

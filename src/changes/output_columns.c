@@ -63,6 +63,7 @@ write_change(const DecodedChange *decoded)
 	write_statement(&writer, CHANGE_UNDO_SQL, undo);
 	if (columns & COLUMN_BIT(CHANGE_NOTE))
 		row_writer_text(&writer, CHANGE_NOTE, row_change_note(row));
+	row_writer_text(&writer, CHANGE_ROOT_TABLE, table->root_name);
 	row_writer_end(&writer);
 }
 

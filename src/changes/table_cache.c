@@ -33,8 +33,11 @@ on_relation_change(Datum argument, Oid relid)
 {
 	CachedTable *table;
 
-	/* Which tables are chosen also depends on their ancestors. */
-	if (!OidIsValid(relid) || query->tables != NULL)
+	/*
+	 * Which tables are chosen, and their roots, also depend on their
+	 * ancestors.
+	 */
+	if (!OidIsValid(relid) || query->tables != NULL || change_query_needs_root(query))
 		all_stale = true;
 	else if ((table = hash_search(tables, &relid, HASH_FIND, NULL)) != NULL)
 		table->is_valid = false;
@@ -113,6 +116,7 @@ static void
 fill_entry(CachedTable *table, Relation relation)
 {
 	MemoryContext caller;
+	const char *root_name = NULL;
 
 	if (table->context != NULL)
 		MemoryContextDelete(table->context);
@@ -121,12 +125,18 @@ fill_entry(CachedTable *table, Relation relation)
 
 	table->is_valid = true;
 	table->is_wanted = is_wanted(relation);
+	if (table->is_wanted && change_query_needs_root(query))
+	{
+		root_name = historic_catalog_root(table->relid, NULL);
+		table->is_wanted = change_query_has_root(query, root_name);
+	}
 	if (!table->is_wanted)
 		return;
 
 	table->context = AllocSetContextCreate(cache_context, "pg_slotctl table", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(table->context);
 	table->desc = table_desc_build(relation);
+	table->root_name = root_name != NULL ? pstrdup(root_name) : NULL;
 	table->layout = row_json_layout(table->desc, zone);
 	table->row = row_change_create(table->desc);
 	MemoryContextSwitchTo(caller);

@@ -16,6 +16,7 @@ typedef struct CachedTable
 	bool		is_wanted;		/* if not, the rest is unset */
 	MemoryContext context;
 	TableDesc  *desc;
+	const char *root_name;		/* NULL unless the query needs it */
 	JsonLayout *layout;
 	RowChange  *row;
 	void	   *output_state;	/* for the output mode, in "context"; NULL at

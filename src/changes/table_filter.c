@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
@@ -23,16 +24,21 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/varlena.h"
 
 #include "base/compat.h"
 #include "base/string_list.h"
+#include "changes/change_hints.h"
 #include "changes/historic_catalog.h"
 #include "changes/table_filter.h"
 
 #define MAX_TABLE_NAMES 100000
+
+/* Each suggestion takes a scan of pg_class. */
+#define MAX_SUGGESTIONS 10
 
 typedef struct ChosenName
 {
@@ -84,7 +90,7 @@ parse_name(ChosenName *name, const char *typed)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid table name \"%s\"", typed),
-				errhint("Write a name as in SQL, with double quotes where it needs them."));
+				errhint("Write a name as in SQL, with double quotes where it needs them, as in ARRAY['\"Order Items\"']."));
 
 	if (list_length(parts) == 3)
 	{
@@ -288,20 +294,47 @@ table_filter_see_change(TableFilter *filter, Oid relid, Snapshot snapshot)
 	return is_chosen(filter, relid, snapshot, true);
 }
 
-/* Report the former names that no table in the range turned out to have. */
+/* An array of one table that the user may have meant, as SQL; or NULL. */
+static char *
+suggest_table(const ChosenName *name)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	char	   *suggestion = NULL;
+	char	   *schema;
+	char	   *table;
+
+	/* The caches still show the past. */
+	StartTransactionCommand();
+	InvalidateSystemCaches();
+	MemoryContextSwitchTo(caller);
+	if (change_hints_find_similar(NameStr(name->table), &schema, &table))
+		suggestion = psprintf("ARRAY[%s]", quote_literal_cstr(quote_qualified_identifier(schema, table)));
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+	return suggestion;
+}
+
+/*
+ * Report the former names that no table in the range turned out to have.  To be
+ * called after decoding, outside a transaction.
+ */
 void
 table_filter_report(const TableFilter *filter)
 {
+	int			reported = 0;
+
 	for (int i = 0; i < filter->nnames; i++)
 	{
 		const ChosenName *name = &filter->names[i];
 		const char *schema = NameStr(name->schema);
+		const char *suggestion;
 		char	   *typed;
 
 		if (OidIsValid(name->relid) || name->matched)
 			continue;
 
 		typed = quote_qualified_identifier(*schema ? schema : NULL, NameStr(name->table));
+		suggestion = name->is_unlogged || reported++ >= MAX_SUGGESTIONS ? NULL : suggest_table(name);
 		if (name->is_unlogged)
 			ereport(filter->elevel,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -312,6 +345,7 @@ table_filter_report(const TableFilter *filter)
 					errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("table %s does not exist", typed),
 					errdetail("No table had that name when it changed in the range, either."),
+					suggestion != NULL ? errhint("Perhaps you meant tables => %s.", suggestion) :
 					errhint("Check the name's schema and its double quotes."));
 	}
 }

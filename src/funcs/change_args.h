@@ -11,5 +11,6 @@
 
 extern void change_args_read(ChangeQuery *query, FunctionCallInfo fcinfo, int unmatched_level);
 extern void change_args_read_xids(ChangeQuery *query, FunctionCallInfo fcinfo, int argument);
+extern void change_args_check_end(const ChangeQuery *query, FunctionCallInfo fcinfo);
 
 #endif							/* SLOTCTL_CHANGE_ARGS_H */

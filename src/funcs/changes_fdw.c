@@ -91,9 +91,11 @@ static void
 begin_scan(ForeignScanState *node, int flags)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	TupleDesc	descriptor = RelationGetDescr(node->ss.ss_currentRelation);
+	int			ncolumns = descriptor->natts == CHANGE_BASIC_COLUMNS ? CHANGE_BASIC_COLUMNS : CHANGE_COLUMNS;
 
-	change_row_check_descriptor(RelationGetDescr(node->ss.ss_currentRelation));
-	node->fdw_state = change_scan_begin(&node->ss, plan->fdw_private, plan->fdw_exprs,
+	change_row_check_descriptor(descriptor, ncolumns);
+	node->fdw_state = change_scan_begin(&node->ss, ncolumns, plan->fdw_private, plan->fdw_exprs,
 										whole_window, palloc0(sizeof(XLogRecPtr)));
 }
 
@@ -115,6 +117,7 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 	change_scan_explain(node->fdw_state, ((ForeignScan *) node->ss.ps.plan)->fdw_exprs, explain);
 }
 
+/* The handler of the foreign data wrapper. */
 Datum
 slotctl_change_log_handler(PG_FUNCTION_ARGS)
 {

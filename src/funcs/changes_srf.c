@@ -35,6 +35,7 @@ typedef struct CallScanState
 static set_rel_pathlist_hook_type next_pathlist_hook = NULL;
 static Oid	support_function = InvalidOid;
 
+/* changes(start_at, end_at, tables), where no scan stands in for the call. */
 Datum
 slotctl_changes(PG_FUNCTION_ARGS)
 {
@@ -45,15 +46,15 @@ slotctl_changes(PG_FUNCTION_ARGS)
 
 	change_args_read(&query, fcinfo, WARNING);
 	InitMaterializedSRF(fcinfo, 0);
-	change_row_check_descriptor(result->setDesc);
+	change_row_check_descriptor(result->setDesc, CHANGE_BASIC_COLUMNS);
 
 	reader = change_query_open(&query);
 	while (range_next(reader, &row))
 	{
-		Datum		values[CHANGE_COLUMNS];
-		bool		isnull[CHANGE_COLUMNS];
+		Datum		values[CHANGE_BASIC_COLUMNS];
+		bool		isnull[CHANGE_BASIC_COLUMNS];
 
-		change_row_values((ChangeRow *) row.data, values, isnull);
+		change_row_values((ChangeRow *) row.data, CHANGE_BASIC_COLUMNS, values, isnull);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 	}
 	range_close(reader);
@@ -83,16 +84,16 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	CallScanState *state = (CallScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	TupleDesc	row_type = ExecTypeFromTL(list_truncate(list_copy(plan->custom_scan_tlist),
-														CHANGE_COLUMNS));
+														CHANGE_BASIC_COLUMNS));
 
-	change_row_check_descriptor(row_type);
-	if (list_length(plan->custom_scan_tlist) > CHANGE_COLUMNS)
+	change_row_check_descriptor(row_type, CHANGE_BASIC_COLUMNS);
+	if (list_length(plan->custom_scan_tlist) > CHANGE_BASIC_COLUMNS)
 		state->row_type = BlessTupleDesc(row_type);
 
 	/* This also checks the right to execute the function. */
 	state->call = ExecInitTableFunctionResult(linitial(plan->custom_exprs),
 											  node->ss.ps.ps_ExprContext, &node->ss.ps);
-	state->scan = change_scan_begin(&node->ss, plan->custom_private,
+	state->scan = change_scan_begin(&node->ss, CHANGE_BASIC_COLUMNS, plan->custom_private,
 									list_copy_tail(plan->custom_exprs, 1), query_from_call, state);
 }
 
@@ -101,9 +102,9 @@ add_whole_row(TupleTableSlot *slot, TupleDesc row_type, ExprContext *context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 
-	slot->tts_values[CHANGE_COLUMNS] =
+	slot->tts_values[CHANGE_BASIC_COLUMNS] =
 		PointerGetDatum(heap_form_tuple(row_type, slot->tts_values, slot->tts_isnull)->t_data);
-	slot->tts_isnull[CHANGE_COLUMNS] = false;
+	slot->tts_isnull[CHANGE_BASIC_COLUMNS] = false;
 	MemoryContextSwitchTo(caller);
 }
 

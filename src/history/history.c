@@ -97,7 +97,7 @@ history_config_problem(void)
 	if (server_release_problem() != NULL)
 		return server_release_problem();
 	if (!shmem_is_available())
-		return "The library is not preloaded. Add pg_slotctl to shared_preload_libraries and restart.";
+		return "The library is not preloaded. Add pg_slotctl to shared_preload_libraries and restart. A restart removes old WAL: if you need to read or undo something that has already happened, do that first, or raise wal_keep_size and reload before you restart.";
 	if (wal_level < WAL_LEVEL_LOGICAL)
 		return "wal_level is not logical. Set wal_level = logical and restart.";
 	if (max_replication_slots == 0)

@@ -193,6 +193,13 @@ position_start_arg(FunctionCallInfo fcinfo, int argno)
 	return position_start(get_argument(fcinfo, argno, false));
 }
 
+/* The argument end_at as it was given.  NULL stands for the greatest LSN. */
+PositionArg
+position_end_arg(FunctionCallInfo fcinfo, int argno)
+{
+	return PG_ARGISNULL(argno) ? (PositionArg) {.lsn = PG_UINT64_MAX} : get_argument(fcinfo, argno, true);
+}
+
 /* A time stands for the next commit, but also for any LSN since the last one. */
 static bool
 is_before(XLogRecPtr lsn, PositionArg start)
@@ -207,13 +214,12 @@ static void
 resolve_range(FunctionCallInfo fcinfo, int argno, bool has_messages, XLogRecPtr *start, XLogRecPtr *end)
 {
 	PositionArg first;
-	PositionArg last = {.lsn = PG_UINT64_MAX};
+	PositionArg last;
 	bool		reversed;
 
 	require_argument(fcinfo, argno, "start_at");
 	first = get_argument(fcinfo, argno, false);
-	if (!PG_ARGISNULL(argno + 1))
-		last = get_argument(fcinfo, argno + 1, true);
+	last = position_end_arg(fcinfo, argno + 1);
 	*start = first.is_time && !has_messages ? time_to_position(first.time) : position_start(first);
 
 	/* Two times can be the wrong way round and still name one position. */

@@ -27,6 +27,8 @@
 #define WORKERS_FOR_UNDO 1
 #define SLOTS_FOR_UNDO 1
 
+#define RESTART_CAUTION "A restart can remove the range's WAL, unless history or wal_keep_size holds it."
+
 static int
 workers_free(void)
 {
@@ -98,12 +100,12 @@ range_budget_refuse(bool is_urgent)
 				slots_free() > 0 ?
 				errdetail("The last free replication slot is kept for an undo or a rescue.") :
 				errdetail("All replication slots are in use."),
-				errhint("Try again, drop a slot, or raise max_replication_slots and restart."));
+				errhint("Try again, drop a slot, or raise max_replication_slots and restart. " RESTART_CAUTION));
 
 	ereport(ERROR,
 			errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("could not start a worker to decode the range"),
 			is_urgent ? errdetail("All background workers are in use.") :
 			errdetail("All background workers are in use, or kept for history and undo."),
-			errhint("Try again, or raise max_worker_processes and restart."));
+			errhint("Try again, or raise max_worker_processes and restart. " RESTART_CAUTION));
 }
