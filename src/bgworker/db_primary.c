@@ -23,6 +23,7 @@
 #include "bgworker/standby_wakeup.h"
 #include "failover/slot_publish.h"
 #include "history/keeper.h"
+#include "history/store_cleanup.h"
 #include "history/window.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
@@ -108,6 +109,7 @@ publish(Mark *mark, const HorizonChoice *choice, List *published, List *current)
 	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, older_xid(held, mark->horizon_xmin));
 
 	activity_count_own_transaction();
+	store_freeze();
 	if (is_first)
 		marks_delete_foreign();
 	marks_trim(previous.horizon_lsn, horizon->lsn);

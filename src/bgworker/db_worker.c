@@ -21,6 +21,7 @@
 #include "bgworker/standby_wakeup.h"
 #include "history/history.h"
 #include "history/keeper.h"
+#include "history/store_cleanup.h"
 #include "history/worker_requests.h"
 #include "position/slot_move.h"
 
@@ -90,6 +91,7 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 		db_primary_cycle(order, result);
 	}
 	CommitTransactionCommand();
+	store_vacuum_if_due();
 }
 
 /* The worker's entry point. */

@@ -7,8 +7,11 @@
  * own WAL records would still show in users' streams, a delete as a change
  * and an insert as an empty transaction.  So rows are added and deleted here
  * with generic WAL records, which decoding passes over.  What ends up on the
- * page is what the heap would have put there: visibility, pruning and VACUUM
- * work as ever, and no step needs a lock that would stall a standby.
+ * page is what the heap would have put there, and no step needs a lock that
+ * would stall a standby.
+ *
+ * Unlike the heap, we count no row for autovacuum and mark no page as prunable.
+ * store_cleanup.c reclaims the space instead, and says why.
  *
  * There is no row locking.  Writers exclude each other with history_lock().
  */
@@ -26,7 +29,6 @@
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/pg_type.h"
-#include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -158,9 +160,25 @@ store_snapshot(Relation relation)
 	return RegisterSnapshot(GetNonHistoricCatalogSnapshot(RelationGetRelid(relation)));
 }
 
-/* Copies of all rows. */
-List *
-store_rows(Relation relation)
+static bool
+has_changed_since(Relation relation, XLogRecPtr lsn)
+{
+	BlockNumber blocks = RelationGetNumberOfBlocks(relation);
+	bool		changed = false;
+
+	for (BlockNumber block = 0; block < blocks && !changed; block++)
+	{
+		Buffer		buffer = ReadBuffer(relation, block);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		changed = BufferGetLSNAtomic(buffer) > lsn;
+		UnlockReleaseBuffer(buffer);
+	}
+	return changed;
+}
+
+static List *
+scan_rows(Relation relation)
 {
 	Snapshot	snapshot = store_snapshot(relation);
 	SysScanDesc scan = systable_beginscan(relation, InvalidOid, false, snapshot, 0, NULL);
@@ -172,6 +190,25 @@ store_rows(Relation relation)
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	return rows;
+}
+
+/*
+ * Returns copies of all rows as of one moment.  A snapshot alone does not ensure
+ * that, because store_freeze() does not wait for it.
+ */
+List *
+store_rows(Relation relation)
+{
+	for (;;)
+	{
+		XLogRecPtr	start = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
+		List	   *rows = scan_rows(relation);
+
+		if (!has_changed_since(relation, start))
+			return rows;
+		list_free_deep(rows);
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 /*
@@ -277,7 +314,6 @@ store_insert(Relation relation, Datum *values, bool *nulls)
 	finish_change(change, buffer, map);
 
 	insert_index_entries(relation, &tuple->t_self, values, nulls);
-	pgstat_count_heap_insert(relation, 1);
 	heap_freetuple(tuple);
 }
 
@@ -310,10 +346,7 @@ store_delete(Relation relation, ItemPointer tid)
 	row->t_infomask2 |= HEAP_KEYS_UPDATED;
 	HeapTupleHeaderSetXmax(row, xid);
 	HeapTupleHeaderSetCmax(row, command, is_combo);
-	PageSetPrunable(page, xid);
 	finish_change(change, buffer, map);
-
-	pgstat_count_heap_delete(relation);
 }
 
 /* Deletes all rows, if the relation is installed.  The caller holds history_lock(). */
