@@ -29,6 +29,7 @@
 #include "history/unreadable.h"
 #include "history/window.h"
 #include "restart/restart_point.h"
+#include "restart/running_ddl.h"
 #include "restart/verify_horizon.h"
 #include "restart/verify_standby.h"
 #include "restart/verify_wal.h"
@@ -209,7 +210,9 @@ restart_point_find(const RestartRequest *target)
 
 		if (!restart_plan_make(target->position, sources[i], &plan))
 			continue;
-		point.refusal = reserve_plan(target, &plan);
+		point.refusal = XLogRecPtrIsInvalid(target->end) ? running_ddl_avoid(&plan, sources[i]) : NULL;
+		if (point.refusal == NULL)
+			point.refusal = reserve_plan(target, &plan);
 		if (point.refusal != NULL)
 			continue;
 		point.plan = plan;
