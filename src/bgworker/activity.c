@@ -17,6 +17,8 @@
 
 #include "base/compat.h"
 #include "bgworker/activity.h"
+#include "history/event_queue.h"
+#include "history/slot_watch.h"
 #include "slot/slot_access.h"
 #include "slot/slot_state.h"
 
@@ -24,6 +26,7 @@ static pg_atomic_uint64 *own_transactions;
 
 /* As of the last call. */
 static List *old_slots = NIL;
+static uint64 old_event = 0;
 static XLogRecPtr old_end = InvalidXLogRecPtr;
 static XLogRecPtr old_important = InvalidXLogRecPtr;
 static uint64 old_activity = 0;
@@ -167,6 +170,19 @@ observe_slots(Activity *activity)
 	old_slots = slots;
 }
 
+/* A slot that came and went between two ticks shows only as events. */
+static void
+observe_events(Activity *activity)
+{
+	uint64		newest;
+
+	slot_watch_observe();
+	newest = event_queue_newest();
+	if (newest != old_event)
+		activity->slot_changes++;
+	old_event = newest;
+}
+
 /*
  * Brings *activity up to date.  Only the launcher may call this, always with
  * the same struct.
@@ -176,4 +192,5 @@ activity_take(Activity *activity)
 {
 	observe_wal(activity);
 	observe_slots(activity);
+	observe_events(activity);
 }

@@ -266,9 +266,47 @@ mark_insert(const Mark *mark)
 }
 
 /*
+ * Finds the marks from which a restart for the present would be planned.  Under
+ * a long transaction some are older than the window.
+ */
+static void
+find_current_chain(XLogRecPtr lsns[MARK_CHAIN_LENGTH])
+{
+	MarkScan   *scan = marks_from_lsn(PG_UINT64_MAX, BackwardScanDirection);
+	int			length = 0;
+	Mark		later;
+	Mark		mark;
+
+	while (length < MARK_CHAIN_LENGTH && marks_next(scan, &mark))
+	{
+		if (length > 0 && !mark_precedes(&mark, &later))
+			continue;
+		lsns[length++] = mark.lsn;
+		later = mark;
+		if (mark_is_quiet(&mark))
+			break;
+	}
+	marks_end(scan);
+}
+
+static bool
+is_in_chain(const XLogRecPtr lsns[MARK_CHAIN_LENGTH], const Mark *mark)
+{
+	for (int i = 0; i < MARK_CHAIN_LENGTH; i++)
+	{
+		if (lsns[i] == mark->lsn)
+			return true;
+	}
+	return false;
+}
+
+/*
  * Deletes the marks before new_horizon that have outlived the time map, and of
- * those from old_horizon on all but the first of each minute.  The caller holds
- * history_lock().
+ * those from old_horizon on all but the first of each minute.  The caller
+ * holds history_lock().
+ *
+ * The marks from before a transaction that is still running stay.  Without
+ * them each plan for a slot, here and on standbys, would search all its WAL.
  */
 void
 marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
@@ -277,14 +315,17 @@ marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
 	((int64) slotctl_history_retention + slotctl_time_map_retention) * USECS_PER_SEC;
 	Relation	relation = store_open(MARKS_RELATION, RowExclusiveLock);
 	MarkScan   *scan = marks_from_lsn(InvalidXLogRecPtr, ForwardScanDirection);
+	XLogRecPtr	needed[MARK_CHAIN_LENGTH] = {0};
 	Mark		kept = {0};
 	Mark		mark;
 
+	find_current_chain(needed);
 	for (int count = 0; count < MAX_EXPIRED_PER_CYCLE; count++)
 	{
 		if (!marks_next(scan, &mark) || mark.lsn >= new_horizon || mark.time >= expiry)
 			break;
-		store_delete(relation, &scan->tid);
+		if (!is_in_chain(needed, &mark))
+			store_delete(relation, &scan->tid);
 	}
 	marks_end(scan);
 	CommandCounterIncrement();
@@ -293,7 +334,7 @@ marks_trim(XLogRecPtr old_horizon, XLogRecPtr new_horizon)
 	scan = marks_from_lsn(old_horizon, ForwardScanDirection);
 	while (marks_next(scan, &mark) && mark.lsn < new_horizon)
 	{
-		if (mark.time / USECS_PER_MINUTE == kept.time / USECS_PER_MINUTE)
+		if (mark.time / USECS_PER_MINUTE == kept.time / USECS_PER_MINUTE && !is_in_chain(needed, &mark))
 			store_delete(relation, &scan->tid);
 		else
 			kept = mark;
