@@ -92,6 +92,90 @@ COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it w
 -- Undo
 --
 
+-- A call that 1.0 accepts must still resolve to a function of 1.0.  So in the
+-- forms of undo and flashback that have more arguments, end_at is polymorphic.
+-- Those with a fixed type of start_at serve calls that mix two types.
+DO $do$
+DECLARE
+    f record;
+BEGIN
+    FOR f IN SELECT *
+             FROM unnest(ARRAY['anycompatible', 'pg_lsn', 'timestamptz', 'text']) AS start_type LOOP
+        EXECUTE format($$
+            CREATE FUNCTION undo(start_at %1$s, end_at anycompatible %2$s,
+                                 tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL,
+                                 ignore_columns text[] DEFAULT NULL, matching jsonb DEFAULT NULL,
+                                 on_conflict text DEFAULT 'error')
+            RETURNS SETOF text
+            AS 'MODULE_PATHNAME', 'slotctl_undo' LANGUAGE C;
+            COMMENT ON FUNCTION undo(%1$s, anycompatible, text[], xid[], text[], jsonb, text)
+            IS 'a script that takes back the changes of a past range';
+
+            CREATE FUNCTION flashback(start_at %1$s, end_at anycompatible %2$s,
+                                      tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL,
+                                      ignore_columns text[] DEFAULT NULL, matching jsonb DEFAULT NULL,
+                                      on_conflict text DEFAULT 'error')
+            RETURNS bigint
+            AS 'MODULE_PATHNAME', 'slotctl_flashback' LANGUAGE C;
+            COMMENT ON FUNCTION flashback(%1$s, anycompatible, text[], xid[], text[], jsonb, text)
+            IS 'takes back the changes of a past range, and returns their number';
+        $$, f.start_type, CASE f.start_type WHEN 'anycompatible' THEN 'DEFAULT NULL' END);
+    END LOOP;
+
+    FOR f IN SELECT *
+             FROM unnest(ARRAY['pg_lsn', 'timestamptz', 'text']) AS start_type,
+                  unnest(ARRAY['pg_lsn', 'timestamptz', 'text']) AS end_type LOOP
+        EXECUTE format($$
+            CREATE FUNCTION conflicts(start_at %1$s, end_at %2$s %3$s,
+                                      tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL,
+                                      ignore_columns text[] DEFAULT NULL, matching jsonb DEFAULT NULL)
+            RETURNS TABLE (schema_name text, table_name text, key jsonb, column_name text,
+                           expected jsonb, found jsonb, xid xid)
+            AS 'MODULE_PATHNAME', 'slotctl_conflicts' LANGUAGE C;
+            COMMENT ON FUNCTION conflicts(%1$s, %2$s, text[], xid[], text[], jsonb)
+            IS 'the rows that would stop an undo now';
+
+            CREATE FUNCTION redo(start_at %1$s, end_at %2$s %3$s,
+                                 tables text[] DEFAULT NULL, xids xid[] DEFAULT NULL)
+            RETURNS SETOF text
+            AS 'MODULE_PATHNAME', 'slotctl_redo' LANGUAGE C;
+            COMMENT ON FUNCTION redo(%1$s, %2$s, text[], xid[])
+            IS 'a script that makes the changes of a past range again, on another server';
+        $$, f.start_type, f.end_type, CASE f.end_type WHEN 'text' THEN 'DEFAULT NULL' END);
+    END LOOP;
+END
+$do$;
+
+-- If the rights on undo or flashback have been restricted, a role gets one of
+-- the functions above only if it may call every form of 1.0 that it stands for.
+DO $do$
+DECLARE
+    f record;
+    role oid;
+BEGIN
+    FOR f IN SELECT new.oid, array_agg(old.oid) AS olds
+             FROM pg_proc new
+             JOIN pg_proc old ON old.pronamespace = new.pronamespace AND old.pronargs = 4
+                 AND old.proname = CASE new.proname WHEN 'flashback' THEN 'flashback' ELSE 'undo' END::name
+             WHERE new.pronamespace = 'slotctl'::regnamespace
+               AND (new.proname IN ('conflicts', 'redo') OR
+                    new.proname IN ('undo', 'flashback') AND new.pronargs > 4)
+             GROUP BY new.oid
+             HAVING NOT bool_and(has_function_privilege('public', old.oid, 'EXECUTE')) LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', f.oid::regprocedure);
+        FOR role IN SELECT DISTINCT grantee FROM pg_proc, aclexplode(proacl)
+                    WHERE oid = ANY (f.olds) AND grantee <> 0 LOOP
+            IF (SELECT bool_and(has_function_privilege(role, old, 'EXECUTE')) FROM unnest(f.olds) old) THEN
+                EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', f.oid::regprocedure, role::regrole);
+            END IF;
+        END LOOP;
+
+        -- These rights are the user's choice, not ours, so pg_dump must keep them.
+        DELETE FROM pg_init_privs WHERE classoid = 'pg_proc'::regclass AND objoid = f.oid;
+    END LOOP;
+END
+$do$;
+
 --
 -- Monitoring
 --

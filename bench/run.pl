@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Bench::AsOf;
 use Bench::Decoding;
+use Bench::Flashback;
 use Bench::Growth;
 use Bench::Measure;
 use Bench::Overhead;
@@ -21,6 +22,9 @@ my @rows = (
 	decoders => \&Bench::Decoding::two_decoders,
 	limit => \&Bench::Decoding::first_rows,
 	undo => \&Bench::Undo::script,
+	repair => \&Bench::Flashback::repair,
+	transaction => \&Bench::Flashback::transaction_size,
+	xids => \&Bench::Flashback::by_xids,
 	memory => \&Bench::Undo::memory,
 	as_of => \&Bench::AsOf::million_rows,
 	growth => \&Bench::Growth::all,

@@ -27,7 +27,7 @@ UPDATE t SET a = 'bad' WHERE id = 1 RETURNING xmin AS bad \gset
 UPDATE t SET c = 'later' WHERE id = 1;
 DELETE FROM t WHERE id = 2;
 INSERT INTO t VALUES (3, NULL, '$undo$');
-SELECT steady(format('slotctl.undo(%L)', :'start'));
+SELECT line FROM steady(format('slotctl.undo(%L)', :'start')) line WHERE line !~ '^--';
 
 -- Undoing one transaction keeps what a later one did to another column.
 BEGIN;

@@ -92,22 +92,21 @@ is( sql($node,
 	$script,
 	'a cursor over it outlasts a savepoint and its transaction');
 
-# The oldest change is the last to be written, and is refused only then.
+# Shift JIS turns a yen sign into a backslash.  The oldest change is the last to
+# be written, and is refused only then.
 sql($node,
-	"CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods (m mood PRIMARY KEY)"
-);
+	"CREATE TABLE prices (p text); INSERT INTO prices VALUES (U&'\\00a5');
+	 ALTER TABLE prices REPLICA IDENTITY FULL");
 $start = mark($node);
-sql($node,
-	"INSERT INTO moods VALUES ('sad'); DELETE FROM many;
-	 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
+sql($node, 'DELETE FROM prices; DELETE FROM many');
 ($output, $messages) = attempt(
-	$node, "SET work_mem = 64;
+	$node, "SET work_mem = 64; SET client_encoding = SJIS;
 	DO \$\$ DECLARE line text; n int = 0; BEGIN
 		FOR line IN SELECT slotctl.undo('$start') LOOP
 			ASSERT line <> 'COMMIT;';
 			n = n + 1;
 		END LOOP;
-	EXCEPTION WHEN object_not_in_prerequisite_state THEN
+	EXCEPTION WHEN untranslatable_character THEN
 		RAISE 'refused after lines: %, files: %', n > 0, ($files);
 	END \$\$");
 like(

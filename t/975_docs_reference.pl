@@ -36,7 +36,8 @@ is( sql($node,
 	'function slotctl.mark()',
 	'and one without would be found');
 
-my $pages = $text . slurp_file('docs/flashback.md');
+my $pages = join '', $text,
+  map { slurp_file("docs/$_.md") } qw(flashback undo);
 my @names = split /\n/, sql(
 	$node, "
 	SELECT unnest(proname::text || proargnames) FROM pg_proc

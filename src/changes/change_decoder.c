@@ -182,7 +182,11 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *transaction, XLogRe
 static RecordVerdict
 see_record(XLogReaderState *record, TransactionId top, void *argument)
 {
-	if (can_skip && change_filter_record(record, top))
+	bool		skip = can_skip && change_filter_record(record, top);
+
+	if (output->see_any_record != NULL)
+		output->see_any_record(record);
+	if (skip)
 		return RECORD_SKIP;
 	table_ddl_see_record(record);
 	if (output->see_record != NULL)

@@ -34,6 +34,9 @@ typedef struct ChangeOutput
 	/* If not NULL, sees each record that is decoded, in WAL order. */
 	void		(*see_record) (XLogReaderState *record);
 
+	/* The same, but also for those that the query lets the decoder drop. */
+	void		(*see_any_record) (XLogReaderState *record);
+
 	/* Takes each change that passes all of the query's conditions. */
 	void		(*write_change) (const DecodedChange *decoded);
 

@@ -7,15 +7,11 @@
  * Page images can give the rest, at a price, so they are consulted only on
  * demand.  A value is known or it is not: nothing is guessed, and no pointer
  * to TOAST storage is followed, for that would read today's table.
- *
- * In a table with no key, an undo would otherwise scan the table once for each
- * row.  Decoding does not pass the address on, so the record is read again.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
-#include "common/hashfn.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -225,18 +221,19 @@ knows_key(const TableDesc *table, const RowVersion *version)
 }
 
 /*
- * Have the statement find the row that is in the given version.  With "guard"
+ * Have the statement find the row that is in the given version.  If guarded,
  * it also insists on the values that it is to replace.  Returns false if too
  * little is known to look for the row.
  */
 static bool
-set_match(DmlStatement *statement, RowChange *row, RowVersion *version, bool triggers)
+set_match(DmlStatement *statement, RowChange *row, RowVersion *version, bool guarded)
 {
 	const TableDesc *table = row->table;
 	bool		by_key = knows_key(table, version);
 	bool		any = false;
 
 	statement->matches_all = !by_key;
+	statement->is_guarded = guarded;
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		const Column *column = &table->columns[i];
@@ -245,7 +242,7 @@ set_match(DmlStatement *statement, RowChange *row, RowVersion *version, bool tri
 			continue;
 		if (!version->known[i])
 			statement->matches_all = false;
-		else if (!by_key || column->in_key || (triggers && !row->unchanged[i]))
+		else if (!by_key || column->in_key || (guarded && !row->unchanged[i]))
 		{
 			statement->match[i] = text_of(row, version, i);
 			any = true;
@@ -274,12 +271,12 @@ set_assignments(DmlStatement *statement, RowChange *row, RowVersion *version)
 
 /* The statement that turns one version into the other, or NULL. */
 static DmlStatement *
-transition(RowChange *row, RowVersion *from, RowVersion *to, bool triggers)
+transition(RowChange *row, RowVersion *from, RowVersion *to, bool guarded)
 {
 	DmlKind		kind = to->exists ? DML_UPDATE : DML_DELETE;
 	DmlStatement *statement = dml_create(from->exists ? kind : DML_INSERT, row->table);
 
-	if (from->exists && !set_match(statement, row, from, triggers))
+	if (from->exists && !set_match(statement, row, from, guarded))
 		return NULL;
 	if (to->exists && !set_assignments(statement, row, to))
 		return NULL;
@@ -317,40 +314,6 @@ row_change_undo(RowChange *row)
 {
 	row_change_complete(row);
 	return transition(row, &row->after, &row->before, true);
-}
-
-/* Does the record show that the row got a key that it did not have? */
-bool
-row_change_takes_key(const RowChange *row)
-{
-	for (int i = 0; row->after.exists && i < row->table->ncolumns; i++)
-	{
-		if (row->table->columns[i].in_key && !row->unchanged[i] &&
-			(!row->before.exists || row->before.known[i]))
-			return true;
-	}
-	return false;
-}
-
-/* A hash of the table and the new row's key; 0 if that is not known. */
-uint64
-row_change_key_hash(RowChange *row)
-{
-	uint64		hash = row->table->relid;
-
-	if (!knows_key(row->table, &row->after))
-		return 0;
-
-	for (int i = 0; i < row->table->ncolumns; i++)
-	{
-		if (row->table->columns[i].in_key)
-		{
-			const ValueText *value = text_of(row, &row->after, i);
-
-			hash = hash_bytes_extended((const unsigned char *) value->data, value->length, hash);
-		}
-	}
-	return hash;
 }
 
 /* Append a sentence that names the columns that "known" lacks, if any. */
@@ -405,16 +368,19 @@ row_change_note(const RowChange *row)
 }
 
 /*
- * In a worker, fill in the address of a change's new row.  A record can insert
- * many rows; this must then be called for each, in order.
+ * Where a change put its new row and found its old one.  Decoding does not pass
+ * that on, so the worker reads the record again.  One record can insert many
+ * rows; this must then be called for each of them, in order.
  */
-void
-row_address_find(RowAddress *address, ReorderBufferChange *change)
+RowPlaces
+row_change_places(ReorderBufferChange *change)
 {
 	static XLogReaderState *reader = NULL;
 	static PlacedTuple tuples[MaxHeapTuplesPerPage];
 	static int	ntuples;
 	static int	next;
+	RowPlaces	places = {0};
+	ReplacedTuple replaced;
 	BlockNumber block;
 
 	if (reader == NULL)
@@ -428,14 +394,24 @@ row_address_find(RowAddress *address, ReorderBufferChange *change)
 	if (reader->ReadRecPtr != change->lsn)
 	{
 		wal_seek(reader, change->lsn);
-		ntuples = wal_next(reader) ? heap_record_places(reader, tuples) : 0;
+		if (!wal_next(reader))
+			elog(ERROR, "could not read the record at %X/%X again", LSN_FORMAT_ARGS(change->lsn));
+		ntuples = heap_record_places(reader, tuples);
 		next = 0;
 	}
-	if (next >= ntuples)
-		elog(ERROR, "record at %X/%X does not hold the decoded row", LSN_FORMAT_ARGS(change->lsn));
 
-	XLogRecGetBlockTag(reader, 0, NULL, NULL, &block);
-	address->file_number = locator_number(change_locator(change));
-	address->xmin = XLogRecGetXid(reader);
-	ItemPointerSet(&address->tid, block, tuples[next++].offset);
+	places.xid = XLogRecGetXid(reader);
+	if (change->action != REORDER_BUFFER_CHANGE_DELETE)
+	{
+		if (next >= ntuples)
+			elog(ERROR, "record at %X/%X does not hold the decoded row", LSN_FORMAT_ARGS(change->lsn));
+		XLogRecGetBlockTag(reader, 0, NULL, NULL, &block);
+		ItemPointerSet(&places.new_tid, block, tuples[next++].offset);
+	}
+	if (heap_record_replaces(reader, &replaced))
+	{
+		XLogRecGetBlockTag(reader, replaced.block_id, NULL, NULL, &block);
+		ItemPointerSet(&places.old_tid, block, replaced.offset);
+	}
+	return places;
 }

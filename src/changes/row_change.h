@@ -33,6 +33,13 @@ typedef struct RowChange
 	const char *why_unknown;	/* why they did not tell all */
 } RowChange;
 
+typedef struct RowPlaces
+{
+	TransactionId xid;			/* the subtransaction that made the change */
+	ItemPointerData old_tid;	/* invalid for an insert */
+	ItemPointerData new_tid;	/* invalid for a delete */
+} RowPlaces;
+
 extern RowChange *row_change_create(TableDesc *table);
 extern void row_change_load(RowChange *row, Relation relation, ReorderBufferChange *change);
 extern void row_change_complete(RowChange *row);
@@ -40,10 +47,8 @@ extern void row_change_complete_new(RowChange *row);
 
 extern DmlStatement *row_change_redo(RowChange *row);
 extern DmlStatement *row_change_undo(RowChange *row);
-extern bool row_change_takes_key(const RowChange *row);
-extern uint64 row_change_key_hash(RowChange *row);
 extern char *row_change_note(const RowChange *row);
 
-extern void row_address_find(RowAddress *address, ReorderBufferChange *change);
+extern RowPlaces row_change_places(ReorderBufferChange *change);
 
 #endif							/* SLOTCTL_ROW_CHANGE_H */

@@ -6,9 +6,15 @@
  * by picking one ctid.  Where the values at hand cannot tell which of several
  * rows is meant, it fails when it runs.  Names are quoted and values are
  * literals, so neither can turn into SQL, and no literal spans lines.
+ *
+ * Statements assume that pg_catalog comes first on the search path.  Even so,
+ * an operator in a later schema wins if it fits the operand types better than
+ * the built-in one.  With qualifies_operators, every operator to which that
+ * could happen is written with its schema.
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
@@ -17,7 +23,7 @@
 #include "deparse/deparse_dml.h"
 #include "deparse/value_text.h"
 
-/* A statement that mentions no column yet. */
+/* Allocate a statement that mentions no column yet. */
 DmlStatement *
 dml_create(DmlKind kind, const TableDesc *table)
 {
@@ -38,17 +44,8 @@ write_name(StringInfo out, const Column *column)
 
 /* Write a value where its type follows from the context. */
 static void
-write_value(StringInfo out, const Column *column, const ValueText *value,
-			DmlParameters *parameters)
+write_value(StringInfo out, const Column *column, const ValueText *value)
 {
-	if (parameters != NULL)
-	{
-		parameters->types[parameters->count] = column->type.oid;
-		parameters->values[parameters->count] = value;
-		appendStringInfo(out, "$%d", ++parameters->count);
-		return;
-	}
-
 	if (value->data == NULL)
 	{
 		append_constant(out, "NULL");
@@ -84,20 +81,27 @@ is_zero(const ValueText *value)
 
 /* A cast to text can be any code of the type's owner; format() uses none. */
 static void
-write_output_condition(StringInfo out, const Column *column, const ValueText *value,
-					   DmlParameters *parameters)
+write_output_condition(StringInfo out, const Column *column, const ValueText *value)
 {
 	if (value->length == 0)
 		appendStringInfo(out, "%s IS NOT NULL AND ", column->sql_name);
 	appendStringInfo(out, "pg_catalog.format('%%s', %s) = pg_catalog.format('%%s', ", column->sql_name);
-	write_value(out, column, value, parameters);
+	write_value(out, column, value);
 	appendStringInfo(out, "::%s)%s", column->sql_type, column->loose_collation ? " COLLATE \"C\"" : "");
+}
+
+/* Does pg_catalog have an equality operator for exactly the column's type? */
+static bool
+has_own_equality(const Column *column)
+{
+	Oid			type = column->type.oid;
+
+	return !column->is_domain && type < FirstNormalObjectId && type != VARCHAROID && type != CIDROID;
 }
 
 /* Write a condition that holds for this value and for no other. */
 static void
-write_exact_condition(StringInfo out, const Column *column, const ValueText *value,
-					  DmlParameters *parameters)
+write_exact_condition(StringInfo out, const Column *column, const ValueText *value, bool qualify)
 {
 	Comparison	comparison = column->comparison;
 
@@ -115,51 +119,60 @@ write_exact_condition(StringInfo out, const Column *column, const ValueText *val
 
 	if (comparison == COMPARE_OUTPUT)
 	{
-		write_output_condition(out, column, value, parameters);
+		write_output_condition(out, column, value);
 		return;
 	}
 
 	write_name(out, column);
 	if (comparison == COMPARE_EQUAL)
 	{
-		append_constant(out, " = ");
-		write_value(out, column, value, parameters);
+		if (qualify && !has_own_equality(column))
+			append_constant(out, " OPERATOR(pg_catalog.=) ");
+		else
+			append_constant(out, " = ");
+		write_value(out, column, value);
 		return;
 	}
 
 	append_constant(out, "::text = ");
-	if (parameters == NULL)
-		literal_write(out, value->data, value->length);
-	else
-	{
-		write_value(out, column, value, parameters);
-		append_constant(out, "::text");
-	}
+	literal_write(out, value->data, value->length);
 }
 
-/* Write a condition on a column of the key that its index can serve. */
+/*
+ * Write a condition on a column of the key that its index can serve.  The key's
+ * equality can be looser than ours, as for citext, so a guarded statement that
+ * replaces the value compares it exactly as well.
+ */
 static void
-write_key_condition(StringInfo out, const Column *column, const ValueText *value,
-					DmlParameters *parameters)
+write_key_condition(StringInfo out, const DmlStatement *statement, int i)
 {
-	if (column->comparison == COMPARE_EQUAL || column->key_operator == NULL ||
-		value->data == NULL)
+	const Column *column = &statement->table->columns[i];
+	const ValueText *value = statement->match[i];
+	bool		qualify = statement->qualifies_operators;
+
+	if (column->comparison == COMPARE_EQUAL || column->key_operator == NULL || value->data == NULL)
 	{
-		write_exact_condition(out, column, value, parameters);
+		write_exact_condition(out, column, value, qualify);
 		return;
 	}
 
 	write_name(out, column);
 	if (column->is_domain)
 		appendStringInfo(out, "::%s", column->sql_type);
-	appendStringInfo(out, " %s ", column->key_operator);
-	write_value(out, column, value, parameters);
+	appendStringInfo(out, qualify && strchr(column->key_operator, '(') == NULL ?
+					 " OPERATOR(pg_catalog.%s) " : " %s ", column->key_operator);
+	write_value(out, column, value);
 	appendStringInfo(out, "::%s", column->sql_type);
+
+	if (statement->is_guarded && (statement->kind == DML_DELETE || statement->assign[i] != NULL))
+	{
+		append_constant(out, " AND ");
+		write_exact_condition(out, column, value, qualify);
+	}
 }
 
-/* Does the statement find its row by the table's key? */
-bool
-dml_matches_key(const DmlStatement *statement)
+static bool
+matches_key(const DmlStatement *statement)
 {
 	const TableDesc *table = statement->table;
 
@@ -171,27 +184,16 @@ dml_matches_key(const DmlStatement *statement)
 	return table->has_key;
 }
 
-/*
- * Might the statement take another row for its own, if that has changed since?
- * It is so where there is no key, and some values are not known.
- */
-bool
-dml_is_vague(const DmlStatement *statement)
-{
-	return OidIsValid(statement->address.file_number) && !statement->matches_all &&
-		!dml_matches_key(statement);
-}
-
-/* Write the conditions on the matched columns, after any written already. */
+/* Write a condition for each value.  "any" says whether WHERE has been written. */
 static void
-write_conditions(StringInfo out, const DmlStatement *statement, bool by_key, bool any,
-				 DmlParameters *parameters)
+write_conditions(StringInfo out, const DmlStatement *statement, const ValueText **values,
+				 bool by_key, bool any)
 {
 	for (int i = 0; i < statement->table->ncolumns; i++)
 	{
 		const Column *column = &statement->table->columns[i];
 
-		if (statement->match[i] == NULL)
+		if (values[i] == NULL)
 			continue;
 
 		if (any)
@@ -200,75 +202,72 @@ write_conditions(StringInfo out, const DmlStatement *statement, bool by_key, boo
 			append_constant(out, " WHERE ");
 		any = true;
 		if (by_key && column->in_key)
-			write_key_condition(out, column, statement->match[i], parameters);
+			write_key_condition(out, statement, i);
 		else
-			write_exact_condition(out, column, statement->match[i], parameters);
+			write_exact_condition(out, column, values[i], statement->qualifies_operators);
 	}
 }
 
+/* Write a subquery for the ctid of a row with these values that passes the filter. */
 static void
-write_system_value(StringInfo out, Oid type, const char *string, DmlParameters *parameters)
+write_lookup(StringInfo out, const DmlStatement *statement, const char *filter,
+			 const ValueText **values, bool takes_any)
 {
-	Column		column = {.type.oid = type};
-	ValueText  *value = palloc(sizeof(ValueText));
+	appendStringInfo(out, "(SELECT ctid FROM ONLY %s", statement->table->sql_name);
+	if (filter != NULL)
+		appendStringInfo(out, " WHERE %s", filter);
+	write_conditions(out, statement, values, false, filter != NULL);
 
-	*value = (ValueText)
-	{
-		string, strlen(string)
-	};
-	write_value(out, &column, value, parameters);
+	/* With no LIMIT, a second matching row is an error. */
+	appendStringInfoString(out, takes_any ? " LIMIT 1)" : ")");
 }
 
-/* Write a subquery for the row if it is still where the change put it. */
-static void
-write_address_lookup(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
+/* Append the WHERE clause that selects the statement's row, with a space before it. */
+void
+dml_deparse_where(StringInfo out, const DmlStatement *statement)
 {
 	const RowAddress *address = &statement->address;
+	bool		has_address = address->file_number == statement->table->file_number;
+	bool		has_choices = has_address || statement->preferred != NULL ||
+	statement->search == SEARCH_OWN_ROWS_FIRST;
 
-	appendStringInfo(out, "(SELECT ctid FROM ONLY %s WHERE ctid = ", statement->table->sql_name);
-	write_system_value(out, TIDOID,
-					   psprintf("(%u,%u)", BlockIdGetBlockNumber(&address->tid.ip_blkid),
-								address->tid.ip_posid), parameters);
-	append_constant(out, " AND xmin = ");
-	write_system_value(out, XIDOID, psprintf("%u", address->xmin), parameters);
-	write_conditions(out, statement, false, true, parameters);
-	append_constant(out, ")");
-}
-
-static void
-write_where(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
-{
-	const TableDesc *table = statement->table;
-	bool		has_address = statement->address.file_number == table->file_number;
-
-	if (dml_matches_key(statement))
+	if (matches_key(statement))
 	{
-		write_conditions(out, statement, true, false, parameters);
+		write_conditions(out, statement, statement->match, true, false);
 		return;
 	}
 
 	append_constant(out, " WHERE ctid = ");
-	if (statement->address_only)
-	{
-		if (has_address)
-			write_address_lookup(out, statement, parameters);
-		else
-			append_constant(out, "NULL");
-		return;
-	}
-
+	if (has_choices)
+		append_constant(out, "coalesce(");
 	if (has_address)
 	{
-		append_constant(out, "coalesce(");
-		write_address_lookup(out, statement, parameters);
+		write_lookup(out, statement,
+					 psprintf("ctid = '(%u,%u)' AND xmin = '%u'",
+							  BlockIdGetBlockNumber(&address->tid.ip_blkid), address->tid.ip_posid,
+							  address->xmin),
+					 statement->match, false);
+		append_constant(out, ", ");
+	}
+	if (statement->preferred != NULL)
+	{
+		write_lookup(out, statement, NULL, statement->preferred, true);
+		append_constant(out, ", ");
+	}
+	if (statement->search == SEARCH_OWN_ROWS_FIRST)
+	{
+		write_lookup(out, statement, "age(xmin) <= 0", statement->match, statement->matches_all);
 		append_constant(out, ", ");
 	}
 
-	/* With no LIMIT, a second matching row is an error. */
-	appendStringInfo(out, "(SELECT ctid FROM ONLY %s", table->sql_name);
-	write_conditions(out, statement, false, false, parameters);
-	appendStringInfoString(out, statement->matches_all ? " LIMIT 1)" : ")");
-	if (has_address)
+	if (statement->search == SEARCH_NOWHERE)
+		append_constant(out, "NULL");
+	else
+		write_lookup(out, statement,
+					 statement->search == SEARCH_OTHER_WRITERS && has_address ?
+					 psprintf("xmin <> '%u'", address->xmin) : NULL,
+					 statement->match, statement->matches_all);
+	if (has_choices)
 		append_constant(out, ")");
 }
 
@@ -306,7 +305,7 @@ write_insert_head(StringInfo out, const DmlStatement *statement, bool all)
 }
 
 static void
-write_insert(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
+write_insert(StringInfo out, const DmlStatement *statement)
 {
 	const TableDesc *table = statement->table;
 	bool		any = false;
@@ -324,30 +323,29 @@ write_insert(StringInfo out, const DmlStatement *statement, DmlParameters *param
 			continue;
 		if (any)
 			append_constant(out, ", ");
-		write_value(out, &table->columns[i], statement->assign[i], parameters);
+		write_value(out, &table->columns[i], statement->assign[i]);
 		any = true;
 	}
 	appendStringInfoCharMacro(out, ')');
 }
 
 static void
-write_delete(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
+write_delete(StringInfo out, const DmlStatement *statement)
 {
 	append_constant(out, "DELETE FROM ONLY ");
 	append_bytes(out, statement->table->sql_name, statement->table->sql_name_length);
-	write_where(out, statement, parameters);
+	dml_deparse_where(out, statement);
 }
 
 /* Update a row by deleting it and inserting it again. */
 static void
-write_replacement(StringInfo out, const DmlStatement *statement,
-				  DmlParameters *parameters)
+write_replacement(StringInfo out, const DmlStatement *statement)
 {
 	const TableDesc *table = statement->table;
 	const char *separator = " ";
 
 	append_constant(out, "WITH gone AS (");
-	write_delete(out, statement, parameters);
+	write_delete(out, statement);
 	append_constant(out, " RETURNING *) ");
 	(void) write_insert_head(out, statement, true);
 	append_constant(out, " SELECT");
@@ -361,7 +359,7 @@ write_replacement(StringInfo out, const DmlStatement *statement,
 		appendStringInfoString(out, separator);
 		separator = ", ";
 		if (statement->assign[i] != NULL)
-			write_value(out, column, statement->assign[i], parameters);
+			write_value(out, column, statement->assign[i]);
 		else
 			write_name(out, column);
 	}
@@ -389,15 +387,8 @@ settable_column(const DmlStatement *statement)
 	return result;
 }
 
-/* Is this an update that is written as a DELETE and an INSERT? */
-bool
-dml_replaces_row(const DmlStatement *statement)
-{
-	return statement->kind == DML_UPDATE && settable_column(statement) == NULL;
-}
-
 static void
-write_update(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
+write_update(StringInfo out, const DmlStatement *statement)
 {
 	const TableDesc *table = statement->table;
 	const Column *settable = settable_column(statement);
@@ -405,7 +396,7 @@ write_update(StringInfo out, const DmlStatement *statement, DmlParameters *param
 
 	if (settable == NULL)
 	{
-		write_replacement(out, statement, parameters);
+		write_replacement(out, statement);
 		return;
 	}
 
@@ -423,29 +414,29 @@ write_update(StringInfo out, const DmlStatement *statement, DmlParameters *param
 			append_constant(out, ", ");
 		write_name(out, column);
 		append_constant(out, " = ");
-		write_value(out, column, statement->assign[i], parameters);
+		write_value(out, column, statement->assign[i]);
 		any = true;
 	}
 
 	if (!any)
 		appendStringInfo(out, "%s = %s", settable->sql_name, settable->sql_name);
-	write_where(out, statement, parameters);
+	dml_deparse_where(out, statement);
 }
 
-/* Append a statement's SQL: with literals, or with parameters if given room. */
+/* Append a statement's SQL, with its semicolon. */
 void
-dml_deparse(StringInfo out, const DmlStatement *statement, DmlParameters *parameters)
+dml_deparse(StringInfo out, const DmlStatement *statement)
 {
 	switch (statement->kind)
 	{
 		case DML_INSERT:
-			write_insert(out, statement, parameters);
+			write_insert(out, statement);
 			break;
 		case DML_UPDATE:
-			write_update(out, statement, parameters);
+			write_update(out, statement);
 			break;
 		case DML_DELETE:
-			write_delete(out, statement, parameters);
+			write_delete(out, statement);
 			break;
 	}
 	appendStringInfoCharMacro(out, ';');	/* which also terminates it */

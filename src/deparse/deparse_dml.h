@@ -10,7 +10,7 @@
 
 #include "deparse/table_desc.h"
 
-/* These three are true of one row version only, ever. */
+/* Together, these three identify one version of one row for ever. */
 typedef struct RowAddress
 {
 	Oid			file_number;	/* invalid if the address is not known */
@@ -25,6 +25,15 @@ typedef enum DmlKind
 	DML_DELETE
 } DmlKind;
 
+/* Where to look for a row that has no key and is not at its address. */
+typedef enum RowSearch
+{
+	SEARCH_EVERYWHERE,
+	SEARCH_NOWHERE,
+	SEARCH_OWN_ROWS_FIRST,		/* first among those this transaction wrote */
+	SEARCH_OTHER_WRITERS		/* among those with another xmin */
+} RowSearch;
+
 /* The arrays have an element for each column, NULL where it plays no part. */
 typedef struct DmlStatement
 {
@@ -32,26 +41,21 @@ typedef struct DmlStatement
 	const TableDesc *table;
 	const ValueText **match;	/* the values that the row must have */
 	const ValueText **assign;	/* the values that it is to get */
+	bool		is_guarded;		/* does "match" have the values it replaces? */
+	bool		qualifies_operators;
+
+	/* These apply only if "match" does not have the table's key. */
 	bool		matches_all;	/* is one matching row as good as another? */
-	RowAddress	address;		/* where to look first if there is no key */
-	bool		address_only;	/* and nowhere else? */
+	RowAddress	address;		/* where to look first */
+	const ValueText **preferred;	/* if not NULL, a row with these is next */
+	RowSearch	search;
 } DmlStatement;
 
-/* Receives the values of a statement that is written with $1, $2, ... */
-typedef struct DmlParameters
-{
-	int			count;
-	Oid		   *types;
-	const ValueText **values;
-} DmlParameters;
-
-#define dml_max_parameters(table) (3 * (table)->ncolumns + 2)
-
 extern DmlStatement *dml_create(DmlKind kind, const TableDesc *table);
-extern void dml_deparse(StringInfo out, const DmlStatement *statement,
-						DmlParameters *parameters);
-extern bool dml_matches_key(const DmlStatement *statement);
-extern bool dml_replaces_row(const DmlStatement *statement);
-extern bool dml_is_vague(const DmlStatement *statement);
+extern void dml_deparse(StringInfo out, const DmlStatement *statement);
+extern void dml_deparse_where(StringInfo out, const DmlStatement *statement);
+
+/* For callers that still pass a third argument. */
+#define dml_deparse(out, statement, ...) dml_deparse(out, statement)
 
 #endif							/* SLOTCTL_DEPARSE_DML_H */

@@ -7,7 +7,8 @@
  * types come out qualified and values in their fixed forms.
  *
  * A type keeps its OID when an enum's label is renamed or a composite's field
- * is replaced, yet text from before then reads as another value.
+ * is replaced, yet a value from before then means something else.  A fingerprint
+ * of the type shows such a change.
  */
 #include "postgres.h"
 
@@ -136,6 +137,7 @@ describe_column(Column *column, Form_pg_attribute attribute)
 		attribute->attgenerated != ATTRIBUTE_GENERATED_STORED;
 	column->is_identity = attribute->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
 	column->is_domain = type != attribute->atttypid;
+	column->is_not_null = attribute->attnotnull;
 	column->loose_collation = OidIsValid(attribute->attcollation) &&
 		!get_collation_isdeterministic(attribute->attcollation);
 
@@ -159,12 +161,11 @@ describe_column(Column *column, Form_pg_attribute attribute)
 static void
 describe_missing_value(Column *column, TupleDesc descriptor, AttrNumber attnum)
 {
-	bool		isnull;
-	Datum		value = getmissingattr(descriptor, attnum, &isnull);
+	NullableDatum *missing = &column->missing;
 
-	if (!isnull)
-		column->missing = value_text(&column->type,
-									 datumCopy(value, column->type.by_value, column->type.length));
+	missing->value = getmissingattr(descriptor, attnum, &missing->isnull);
+	if (!missing->isnull)
+		missing->value = datumCopy(missing->value, column->type.by_value, column->type.length);
 }
 
 /* The type's equality operator as SQL spells it, or NULL if it has none. */
@@ -190,13 +191,13 @@ equality_operator(Oid type)
 	return result;
 }
 
-/* Does the index tell all rows apart, at every moment of a transaction? */
+/* Does the index tell all rows apart, at least whenever a transaction commits? */
 static bool
 is_key(HeapTuple tuple, TupleDesc table)
 {
 	Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
 
-	if (!index->indisunique || !index->indimmediate || !index->indisvalid ||
+	if (!index->indisunique || !index->indisvalid ||
 		!heap_attisnull(tuple, Anum_pg_index_indpred, NULL))
 		return false;
 
@@ -210,43 +211,54 @@ is_key(HeapTuple tuple, TupleDesc table)
 	return true;
 }
 
-/* Make the index the shape's key, if it can be one. */
+/* Make the index the table's key if it can be one, and is deferrable or not as asked. */
 static bool
-try_key(TableDesc *desc, Relation relation, Oid index_oid)
+try_key(TableDesc *desc, Relation relation, Oid index_oid, bool deferrable)
 {
 	HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index_oid));
 	Form_pg_index index;
+	bool		fits;
 
 	if (!HeapTupleIsValid(tuple))
 		return false;
 
 	index = (Form_pg_index) GETSTRUCT(tuple);
-	desc->has_key = is_key(tuple, RelationGetDescr(relation));
-	for (int i = 0; desc->has_key && i < index->indnkeyatts; i++)
+	fits = index->indimmediate != deferrable && is_key(tuple, RelationGetDescr(relation));
+	for (int i = 0; fits && i < index->indnkeyatts; i++)
 	{
 		Column	   *column = &desc->columns[index->indkey.values[i] - 1];
 
-		column->in_key = true;
+		column->in_key = desc->has_key = !deferrable;
+		column->in_deferrable_key = deferrable;
 		column->key_operator = equality_operator(column->type.oid);
+		desc->key_index = index_oid;
 	}
 	ReleaseSysCache(tuple);
-	return desc->has_key;
+	return fits;
 }
 
-/* Prefer the replica identity, then the primary key, then any unique index. */
+/*
+ * Prefer the replica identity, then the primary key, then any unique index.  A
+ * deferrable one comes last: rows can share its values within a transaction.
+ */
 static void
 choose_key(TableDesc *desc, Relation relation)
 {
 	List	   *indexes = RelationGetIndexList(relation);
 	ListCell   *cell;
 
-	desc->logs_key = try_key(desc, relation, relation->rd_replidindex);
-	if (desc->logs_key || try_key(desc, relation, relation->rd_pkindex))
+	desc->logs_key = try_key(desc, relation, relation->rd_replidindex, false);
+	if (desc->logs_key || try_key(desc, relation, relation->rd_pkindex, false))
 		return;
 
 	foreach(cell, indexes)
 	{
-		if (try_key(desc, relation, lfirst_oid(cell)))
+		if (try_key(desc, relation, lfirst_oid(cell), false))
+			return;
+	}
+	foreach(cell, indexes)
+	{
+		if (try_key(desc, relation, lfirst_oid(cell), true))
 			return;
 	}
 }

@@ -9,6 +9,7 @@
 
 #include "deparse/value_text.h"
 
+/* Changes when the stored values of a type would come to mean something else. */
 typedef struct TypeFingerprint
 {
 	uint32		hash;
@@ -33,7 +34,9 @@ typedef struct Column
 	bool		is_virtual;		/* generated on reading, so never in WAL */
 	bool		is_identity;	/* GENERATED ALWAYS AS IDENTITY */
 	bool		is_domain;
+	bool		is_not_null;
 	bool		in_key;
+	bool		in_deferrable_key;	/* only in a table with no other key */
 	bool		loose_collation;	/* may it call different strings equal? */
 	const char *name;
 	const char *sql_name;		/* quoted if need be */
@@ -42,7 +45,7 @@ typedef struct Column
 	const char *sql_type;		/* the name of type.oid */
 	int32		typmod;
 	TypeFingerprint fingerprint;
-	ValueText	missing;		/* its value in rows older than the column */
+	NullableDatum missing;		/* its value in rows older than the column */
 	Comparison	comparison;
 	const char *key_operator;	/* the equality that the key's index serves */
 } Column;
@@ -64,6 +67,7 @@ typedef struct TableDesc
 	int			ncolumns;
 	Column	   *columns;		/* by attribute number, from zero */
 	bool		has_key;		/* do the in_key columns tell rows apart? */
+	Oid			key_index;		/* of the key, deferrable or not; or invalid */
 	bool		logs_key;		/* does WAL give their old values? */
 	bool		logs_old_row;	/* does it give all old values? */
 } TableDesc;

@@ -26,20 +26,8 @@ static const FixedSetting writing_settings[] = {
 	{"TimeZone", "UTC"},
 	{"bytea_output", "hex"},
 	{"extra_float_digits", "3"},
-	{"lc_monetary", "C"},
 	{"quote_all_identifiers", "off"},
 	{"search_path", ""},
-	{NULL, NULL}
-};
-
-/* What no way of writing a value, or of comparing two, can shield it from. */
-const FixedSetting reading_settings[] = {
-	{"array_nulls", "on"},
-	{"extra_float_digits", "3"},
-	{"lc_monetary", "C"},
-	{"row_security", "off"},
-	{"search_path", ""},
-	{"xmloption", "content"},
 	{NULL, NULL}
 };
 
@@ -49,31 +37,22 @@ fix_writing_settings(void)
 {
 	for (const FixedSetting *setting = writing_settings; setting->name; setting++)
 		SetConfigOption(setting->name, setting->value, PGC_USERSET, PGC_S_SESSION);
+	SetConfigOption("lc_monetary", "C", PGC_USERSET, PGC_S_SESSION);
 }
 
-static int
-push_settings(const FixedSetting *settings)
-{
-	int			level = NewGUCNestLevel();
-
-	for (const FixedSetting *setting = settings; setting->name; setting++)
-		(void) set_config_option(setting->name, setting->value, PGC_USERSET,
-								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	return level;
-}
-
-/* The same, until AtEOXact_GUC() is given the level that is returned. */
+/*
+ * The same, until AtEOXact_GUC() is given the level that is returned.  This
+ * leaves lc_monetary alone, so the reader must be told its value.
+ */
 int
 push_writing_settings(void)
 {
-	return push_settings(writing_settings);
-}
+	int			level = NewGUCNestLevel();
 
-/* Likewise for reading_settings. */
-int
-push_reading_settings(void)
-{
-	return push_settings(reading_settings);
+	for (const FixedSetting *setting = writing_settings; setting->name; setting++)
+		(void) set_config_option(setting->name, setting->value, PGC_USERSET,
+								 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return level;
 }
 
 /* Describe a type, in the current memory context. */
@@ -122,7 +101,7 @@ fast_text(Oid type, Datum value, char *out)
 	}
 }
 
-/* The text of a value that is not null.  It may point into the value or the room. */
+/* The text of a value that is not null.  It may point into the value or into *room. */
 ValueText
 value_text_in(ValueType *type, Datum value, ValueRoom *room)
 {
@@ -156,7 +135,7 @@ value_text_in(ValueType *type, Datum value, ValueRoom *room)
 	return result;
 }
 
-/* The same, with room from the current memory context. */
+/* Like value_text_in(), but allocates in the current memory context. */
 ValueText
 value_text(ValueType *type, Datum value)
 {
@@ -177,7 +156,7 @@ is_plain_word(const char *data)
 	return (borrows & ~word & ones * 0x80) == 0;
 }
 
-/* So many bytes at the start surely need no escape. */
+/* The number of bytes at the start that certainly need no escape. */
 static inline int
 plain_prefix(const char *data, int length)
 {

@@ -42,12 +42,8 @@ typedef struct FixedSetting
 	const char *value;
 } FixedSetting;
 
-/* Ends with a NULL name. */
-extern const FixedSetting reading_settings[];
-
 extern void fix_writing_settings(void);
 extern int	push_writing_settings(void);
-extern int	push_reading_settings(void);
 
 extern void value_type_init(ValueType *type, Oid oid);
 extern ValueText value_text(ValueType *type, Datum value);

@@ -1,368 +1,167 @@
 /*
  * undo.c
- *	  The statements that take back the changes of a range, newest first.
+ *	  The steps that take back the changes of a range, or make them again.
  *
- * The whole range is read before the first statement is given.  Statements are
- * written for the tables as they are today, found by OID and attribute number:
- * a name from the past may be gone, or may have passed to another table.
+ * All changes are read before the first step is given, so everything that the
+ * WAL and the catalogs can tell against an undo is reported before any row is
+ * written.  See README.md for how the files of this folder work together.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
-#include "lib/bloomfilter.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "catalog/pg_largeobject.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "base/hash_table.h"
-#include "changes/table_ddl.h"
-#include "deparse/dml_serialize.h"
-#include "undo/undo.h"
-#include "undo/undo_spool.h"
+#include "changes/change_quals.h"
+#include "undo/undo_access.h"
+#include "undo/undo_read.h"
+#include "undo/undo_rows.h"
+#include "undo/undo_table.h"
 #include "wal/wal_segments.h"
 
-/* How many obstacles a refusal names. */
-#define MAX_NAMED 10
+/* These size the Bloom filter.  More rows only make it less selective. */
+#define WAL_BYTES_PER_CHANGE 100
+#define MAX_FILTER_KB (16 * 1024)
 
-/* Sizes a Bloom filter; more only make it less selective. */
-#define EXPECTED_UPDATES 1000000
-
-/* A table that turned up in the range. */
-typedef struct TableEntry
+/* Make an undo of the changes that committed in [start, end). */
+static Undo *
+read_part(const UndoRequest *request, XLogRecPtr start, XLogRecPtr end)
 {
-	Oid			relid;			/* hash key */
-	const char *name;			/* at its first change */
-	bool		was_created;
-	bool		was_dropped;
-	Oid			file_number;	/* at its last chosen change */
-	XLogRecPtr	first_commit;	/* of a chosen change */
-	int64		nchosen;
-	int64		nsince;			/* all changes from then to now, once counted */
-	int64		nobstacles;		/* changes that cannot be undone */
-	List	   *obstacles;		/* descriptions of the first few */
-	UndoTable	table;			/* has a shape only if the undo writes to it */
-} TableEntry;
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl undo",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Undo	   *undo = palloc0(sizeof(Undo));
 
-struct Undo
-{
-	MemoryContext context;
-	MemoryContext row_context;
-	ChangeQuery query;
-	bool		has_counted;
-	HTAB	   *taken_keys;		/* later than the change in hand */
-	HTAB	   *entries;
-	List	   *seen;			/* the entries in the order of the range */
-	List	   *tables;
-	UndoSpool  *stack;
-};
+	undo->request = *request;
+	undo->verb = request->is_redo ? "redo" : "undo";
+	undo->context = context;
+	undo->step_context = AllocSetContextCreate(context, "pg_slotctl undo step", ALLOCSET_DEFAULT_SIZES);
+	undo->shapes = hash_table_create("pg_slotctl undo shapes", sizeof(uint64), sizeof(UndoShape), context);
+	undo->tables_by_oid = hash_table_create("pg_slotctl undo tables", sizeof(Oid), sizeof(UndoTable), context);
+	undo->seen_xids = palloc0(Max(request->query.nxids, 0) * sizeof(bool));
+	undo->chosen_rows = bloom_create((end - start) / WAL_BYTES_PER_CHANGE + 1, MAX_FILTER_KB, 0);
+	undo->spool = undo_spool_create();
 
-static char *
-table_name(const ChangeRow *row)
-{
-	return quote_qualified_identifier(text_to_cstring(change_row_field(row, CHANGE_SCHEMA_NAME)),
-									  text_to_cstring(change_row_field(row, CHANGE_TABLE_NAME)));
-}
-
-static TableEntry *
-find_entry(Undo *undo, const ChangeRow *row)
-{
-	bool		found;
-	TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_ENTER, &found);
-
-	if (!found)
-	{
-		*entry = (TableEntry) {.relid = row->relid, .name = table_name(row)};
-		undo->seen = lappend(undo->seen, entry);
-	}
-	return entry;
+	undo_read(undo, start, end);
+	MemoryContextSwitchTo(caller);
+	return undo;
 }
 
 static bool
-has_changes(const TableEntry *entry)
+any_table_is_dropped(const Undo *undo)
 {
-	return entry->table.inserts || entry->table.updates || entry->table.deletes;
-}
-
-static void
-add_obstacle(TableEntry *entry, const ChangeRow *row)
-{
-	const char *note;
-	const char *what;
-
-	if (entry->nobstacles++ >= MAX_NAMED)
-		return;
-
-	note = text_to_cstring(change_row_field(row, CHANGE_NOTE));
-	if (row->op == OP_TRUNCATE)
-		what = psprintf("table %s was truncated", table_name(row));
-	else if (row->op == OP_DDL)
-		what = psprintf("table %s was %s", table_name(row), note);
-	else
-		what = psprintf("%s on table %s has %s", change_op_names[row->op], table_name(row), note);
-
-	entry->obstacles = lappend(entry->obstacles,
-							   psprintf("At %X/%X in transaction %u (commit at %X/%X, %s), %s.",
-										LSN_FORMAT_ARGS(row->lsn), row->xid,
-										LSN_FORMAT_ARGS(row->commit_lsn),
-										timestamptz_to_str(row->commit_time), what));
-}
-
-/*
- * Losing or rewriting a table's rows is in the way if it is itself to be
- * undone, or comes after a change that is.
- */
-static void
-take_event(TableEntry *entry, const ChangeRow *row, bool is_chosen)
-{
-	if (row->op == OP_DDL)
-	{
-		entry->was_created |= row->ddl_kind == DDL_CREATED;
-		entry->was_dropped |= row->ddl_kind == DDL_DROPPED;
-		if (row->ddl_kind == DDL_CREATED || row->ddl_kind == DDL_ALTERED)
-			return;
-	}
-	if (is_chosen || has_changes(entry))
-		add_obstacle(entry, row);
-}
-
-/* A mistyped ID, or a subtransaction's, must not pass for an undo that worked. */
-static void
-report_unseen_xids(const ChangeQuery *query, const bool *seen)
-{
-	for (int i = 0; i < query->nxids; i++)
-	{
-		if (!seen[change_query_find_xid(query, query->xids[i])])
-			ereport(WARNING,
-					errcode(ERRCODE_WARNING),
-					errmsg("transaction %u changed none of the chosen tables in the range",
-						   query->xids[i]),
-					errhint("Take the ID from the column xid of slotctl.changes()."));
-	}
-}
-
-/* Does the row only say that a transaction which stays gave a row a key? */
-static bool
-is_taken_key(const ChangeRow *row)
-{
-	return change_row_field(row, CHANGE_TABLE_NAME) == NULL;
-}
-
-static void
-take_row_change(Undo *undo, TableEntry *entry, const ChangeRow *row, int length)
-{
-	entry->table.inserts |= row->op == OP_DELETE;
-	entry->table.updates |= row->op == OP_UPDATE;
-	entry->table.deletes |= row->op == OP_INSERT;
-	entry->file_number = row->file_number;
-	if (entry->nchosen++ == 0)
-		entry->first_commit = row->commit_lsn;
-	undo_spool_push(undo->stack, (const char *) row, length);
-}
-
-/*
- * If a key passes to another row after an update, undoing the update would hit
- * that row.  Keys that may be such go on the stack among the changes.
- */
-static void
-read_range(Undo *undo, const ChangeQuery *query)
-{
-	RangeReader *reader = change_query_open(query);
-	bool	   *seen = palloc0(Max(query->nxids, 0) * sizeof(bool));
-	bloom_filter *updated_keys = bloom_create(EXPECTED_UPDATES, work_mem, 0);
-	StringInfoData bytes;
-
-	while (range_next(reader, &bytes))
-	{
-		const ChangeRow *row = (ChangeRow *) bytes.data;
-		unsigned char *key = (unsigned char *) &row->new_key;
-		int			listed = change_query_find_xid(query, row->xid);
-
-		if (listed >= 0)
-			seen[listed] = true;
-
-		if (is_taken_key(row))
-		{
-			if (!bloom_lacks_element(updated_keys, key, sizeof(uint64)))
-				undo_spool_push(undo->stack, bytes.data, bytes.len);
-		}
-		else if (row->op == OP_TRUNCATE || row->op == OP_DDL)
-			take_event(find_entry(undo, row), row, change_query_has_xid(query, row->xid));
-		else if (change_row_field(row, CHANGE_UNDO_SQL) == NULL)
-			add_obstacle(find_entry(undo, row), row);
-		else
-		{
-			if (row->new_key != 0)
-				bloom_add_element(updated_keys, key, sizeof(uint64));
-			take_row_change(undo, find_entry(undo, row), row, bytes.len);
-		}
-	}
-	range_close(reader);
-	bloom_free(updated_keys);
-	report_unseen_xids(query, seen);
-}
-
-/* A table that came and went within the range leaves nothing to undo. */
-static bool
-is_transient(const TableEntry *entry)
-{
-	return entry->was_created && entry->was_dropped;
-}
-
-static void
-refuse_obstacles(const Undo *undo)
-{
-	StringInfoData detail;
-	int64		total = 0;
-	int			named = 0;
 	ListCell   *cell;
 
-	initStringInfo(&detail);
-	foreach(cell, undo->seen)
+	foreach(cell, undo->seen_tables)
 	{
-		TableEntry *entry = lfirst(cell);
+		const UndoTable *table = lfirst(cell);
 
-		if (is_transient(entry))
-			continue;
-		total += entry->nobstacles;
-		for (int i = 0; i < list_length(entry->obstacles) && named < MAX_NAMED; i++)
-			appendStringInfo(&detail, "%s%s", named++ > 0 ? "\n" : "",
-							 (char *) list_nth(entry->obstacles, i));
-	}
-
-	if (total > named)
-		appendStringInfo(&detail, "\nThere are %lld more.", (long long) (total - named));
-	if (total > 0)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot undo all of the chosen changes"),
-				errdetail_internal("%s", detail.data),
-				errhint("Leave these out with a shorter range, or with the arguments tables and xids."));
-}
-
-/* Can a row leave this table for a partition whose changes are not in WAL? */
-static bool
-has_unlogged_sibling(Relation relation)
-{
-	List	   *ancestors;
-	ListCell   *cell;
-
-	ancestors = relation->rd_rel->relispartition ?
-		get_partition_ancestors(RelationGetRelid(relation)) : NIL;
-	if (ancestors == NIL)
-		return false;
-
-	foreach(cell, find_all_inheritors(llast_oid(ancestors), NoLock, NULL))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE ||
-			(get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-			 get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_UNLOGGED))
+		if ((table->nchosen > 0 || table->nobstacles > 0) &&
+			!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table->relid)))
 			return true;
 	}
 	return false;
 }
 
-/* Warn of what may make the result wrong, but as often does not. */
-static void
-warn_of_doubts(const TableEntry *entry, Relation relation)
+/* Does every table still have its file, and every row the version that a change left? */
+static bool
+all_is_untouched(Undo *undo)
 {
-	const TableDesc *desc = entry->table.desc;
-
-	if (desc->file_number != entry->file_number)
-		ereport(WARNING,
-				errcode(ERRCODE_WARNING),
-				errmsg("table %s has been rewritten or truncated since the range", desc->sql_name),
-				errdetail("Old values are restored as they were, without any conversion made since."));
-
-	if (entry->table.inserts && has_unlogged_sibling(relation))
-		ereport(WARNING,
-				errcode(ERRCODE_WARNING),
-				errmsg("partition %s belongs to a table with unlogged or foreign partitions",
-					   desc->sql_name),
-				errdetail("A row that an update moved to one of those is restored, and also stays there."));
-}
-
-static void
-describe_tables(Undo *undo, LOCKMODE lock)
-{
-	int			level = push_writing_settings();
+	const PackedChange *change;
+	bool		untouched = true;
+	bool		finds_rows = false;
 	ListCell   *cell;
 
-	foreach(cell, undo->seen)
+	PushActiveSnapshot(GetLatestSnapshot());
+	undo_access_open(undo);
+	foreach(cell, undo->seen_tables)
 	{
-		TableEntry *entry = lfirst(cell);
-		Relation	relation;
+		const UndoTable *table = lfirst(cell);
 
-		if (!has_changes(entry) || is_transient(entry))
+		if (!undo_writes_table(table))
 			continue;
-
-		relation = try_table_open(entry->relid, lock);
-		if (relation == NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot undo changes to table %s", entry->name),
-					errdetail("The table has been dropped since."),
-					errhint("slotctl.changes() shows the old values."));
-		entry->table.desc = table_desc_build(relation);
-		warn_of_doubts(entry, relation);
-		table_close(relation, NoLock);
-		undo->tables = lappend(undo->tables, &entry->table);
+		untouched &= table->access->relation->rd_rel->relfilenode == table->file_number;
+		finds_rows |= table->updates || table->deletes;
 	}
-	AtEOXact_GUC(true, level);
+
+	undo_spool_rewind(undo->spool, SPOOL_FORWARD, false);
+	while (untouched && finds_rows && (change = undo_spool_next(undo->spool)) != NULL)
+	{
+		const UndoShape *shape = undo_shape(undo, change);
+		RowAddress	address = {shape->packed->file_number, change->xmin, change->tid};
+
+		CHECK_FOR_INTERRUPTS();
+		if (change->kind == PACKED_CHOSEN && change->dml_kind != DML_INSERT)
+			untouched = undo_access_is_at(shape->table, &address);
+	}
+	undo_access_close(undo);
+	PopActiveSnapshot();
+	return untouched;
 }
 
 /*
- * Read the changes that a query chooses by range, tables and transactions, and
- * lock their tables; or refuse.
+ * Read as little of the range as will do.  The marks say where the listed
+ * transactions committed.  What came before them matters only if it created a
+ * table that is gone again, and what came after only if it touched their rows.
  */
-Undo *
-undo_open(const ChangeQuery *chosen, LOCKMODE lock)
+static Undo *
+read_changes(const UndoRequest *request)
 {
-	Undo	   *undo = palloc0(sizeof(Undo));
-	ChangeQuery query = *chosen;
+	const ChangeQuery *whole = &request->query;
+	ChangeQuery part = *whole;
+	Undo	   *undo;
 
-	query.mode = CHANGE_MODE_UNDO;
-	query.columns = COLUMN_BIT(CHANGE_SCHEMA_NAME) | COLUMN_BIT(CHANGE_TABLE_NAME) |
-		COLUMN_BIT(CHANGE_UNDO_SQL) | COLUMN_BIT(CHANGE_NOTE);
+	/* What a former name of a table means depends on the whole range. */
+	if (whole->nxids > 0 && !request->is_redo &&
+		(whole->tables == NULL || table_filter_is_settled(whole->tables)))
+		change_quals_narrow(&part);
 
-	undo->context = CurrentMemoryContext;
-	undo->row_context = AllocSetContextCreate(undo->context, "pg_slotctl undo row",
-											  ALLOCSET_DEFAULT_SIZES);
-	undo->entries = hash_table_create("pg_slotctl undo tables", sizeof(Oid), sizeof(TableEntry),
-									  undo->context);
-	undo->taken_keys = hash_table_create("pg_slotctl undo keys", sizeof(uint64), sizeof(uint64),
-										 undo->context);
-	undo->stack = undo_spool_create();
+	undo = read_part(request, part.start, part.end);
+	if (part.start == whole->start && part.end == whole->end)
+		return undo;
 
-	read_range(undo, &query);
-	refuse_obstacles(undo);
-	describe_tables(undo, lock);
-	undo->query = query;
+	if (any_table_is_dropped(undo))
+	{
+		undo_close(undo);
+		return read_part(request, whole->start, whole->end);
+	}
+	if (part.end < whole->end && !all_is_untouched(undo))
+		undo_read(undo, part.end, whole->end);
 	return undo;
 }
 
-/* The UndoTables. */
-List *
-undo_tables(const Undo *undo)
+/*
+ * Read the changes that a request chooses, or raise an error if they cannot all
+ * be undone.  Their tables are left locked in AccessShareLock mode.  The undo
+ * lives in a child of the current memory context; the request must outlast it.
+ */
+Undo *
+undo_open(const UndoRequest *request)
 {
-	return undo->tables;
-}
-
-static void
-note_updated_columns(Undo *undo, UndoTable *table, const DmlStatement *statement)
-{
+	Undo	   *undo = read_changes(request);
 	MemoryContext caller = MemoryContextSwitchTo(undo->context);
 
-	for (int i = 0; i < table->desc->ncolumns; i++)
-	{
-		if (statement->assign[i] != NULL)
-			table->updated = bms_add_member(table->updated, i + 1);
-	}
+	bloom_free(undo->chosen_rows);
+	undo->chosen_rows = NULL;
+	undo_read_finish(undo);
+	undo_tables_describe(undo);
 	MemoryContextSwitchTo(caller);
+	return undo;
+}
+
+/* Start giving the steps from the first.  Only PASS_CHECK can be followed by another. */
+void
+undo_begin_pass(Undo *undo, UndoPass pass)
+{
+	undo->pass = pass;
+	undo_rows_begin_pass(undo);
+	undo_spool_rewind(undo->spool,
+					  undo->request.is_redo ? SPOOL_FORWARD :
+					  pass == PASS_APPLY ? SPOOL_BACKWARD_BY_RUNS : SPOOL_BACKWARD,
+					  pass != PASS_CHECK);
 }
 
 /* Count all changes to each table from its first chosen one until now. */
@@ -374,9 +173,9 @@ count_changes_since(Undo *undo)
 	StringInfoData bytes;
 
 	change_query_init(&query);
-	query.start = undo->query.start;
+	query.start = undo->request.query.start;
 	query.end = wal_now();
-	query.tables = undo->query.tables;
+	query.tables = undo->request.query.tables;
 	query.columns = 0;
 	query.ops &= ~OP_BIT(OP_DDL);
 
@@ -384,78 +183,106 @@ count_changes_since(Undo *undo)
 	while (range_next(reader, &bytes))
 	{
 		const ChangeRow *row = (ChangeRow *) bytes.data;
-		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
+		UndoTable  *table = hash_search(undo->tables_by_oid, &row->relid, HASH_FIND, NULL);
 
-		if (entry != NULL && row->commit_lsn >= entry->first_commit)
-			entry->nsince++;
+		if (table != NULL && row->commit_lsn >= table->first_commit)
+			table->nsince++;
 	}
 	range_close(reader);
 	undo->has_counted = true;
 }
 
-/* If so, a row can have moved only because this undo has moved it. */
+/*
+ * If a row has no key and WAL lacks some of its values, another row could be
+ * taken for it.  Searching for it is safe only if we undo every change to the
+ * table since, for then nobody else can have changed it.
+ */
 static bool
-undoes_all_since(Undo *undo, const TableEntry *entry)
+may_search(Undo *undo, const UndoStep *step)
 {
+	const PackedChange *change = step->change;
+	bool		knows_all = true;
+
+	if (step->kind == DML_INSERT || step->by_key || (change->flags & PACKED_BY_KEY) ||
+		undo->request.is_redo)
+		return true;
+
+	for (int i = 0; i < step->shape->packed->ncolumns; i++)
+		knows_all &= step->from.known[i] || !column_is_insertable(&step->table->desc->columns[i]);
+	if (knows_all)
+		return true;
+
 	if (!undo->has_counted)
 		count_changes_since(undo);
-	return entry->nsince == entry->nchosen;
+	return step->table->nsince == step->table->nchosen;
+}
+
+/* Large objects are not in the change stream, so they do not come back with their rows. */
+static void
+warn_of_large_objects(const UndoStep *step)
+{
+	UndoTable  *table = step->table;
+
+	for (int i = 0; i < table->desc->ncolumns; i++)
+	{
+		Oid			object;
+
+		if (!table->may_be_large_object[i] || !step->assigned[i] || step->to.isnull[i])
+			continue;
+		object = DatumGetObjectId(step->to.values[i]);
+		if (object < FirstNormalObjectId || LargeObjectExists(object))
+			continue;
+
+		table->may_be_large_object[i] = false;
+		ereport(WARNING,
+				errcode(ERRCODE_WARNING),
+				errmsg("column %s of table %s gets back OID %u, but no large object has that OID",
+					   table->desc->columns[i].sql_name, table->desc->sql_name, object),
+				errdetail("Large objects are not restored with the rows that point to them. Only the first such value is reported."));
+	}
 }
 
 /*
- * The next statement, and the change that it takes back.  They are in a memory
- * context that is left current, and that the next call resets.  At the end,
- * returns NULL in the context that undo_open() was called in.
+ * The next step of the pass, or NULL at its end.  A step is valid until the
+ * next call, which also resets undo->step_context.  The caller should have that
+ * context current while it works on the step.
  */
-DmlStatement *
-undo_next(Undo *undo, const ChangeRow **change)
+UndoStep *
+undo_next(Undo *undo)
 {
-	StringInfoData bytes;
+	const PackedChange *change;
 
-	MemoryContextSwitchTo(undo->context);
-	MemoryContextReset(undo->row_context);
-
-	while (undo_spool_pop(undo->stack, &bytes))
+	Assert(CurrentMemoryContext == undo->step_context);
+	while ((change = undo_spool_next(undo->spool)) != NULL)
 	{
-		const ChangeRow *row = (ChangeRow *) bytes.data;
-		TableEntry *entry = hash_search(undo->entries, &row->relid, HASH_FIND, NULL);
-		text	   *field = change_row_field(row, CHANGE_UNDO_SQL);
-		StringInfoData packed = {0};
-		DmlStatement *statement;
+		UndoShape  *shape = undo_shape(undo, change);
+		UndoStep   *step;
 
 		CHECK_FOR_INTERRUPTS();
-		if (is_taken_key(row))
-			(void) hash_search(undo->taken_keys, &row->new_key, HASH_ENTER, NULL);
-		if (is_taken_key(row) || is_transient(entry))
+		MemoryContextReset(undo->step_context);
+		if (shape->table->desc == NULL)
 			continue;
 
-		if (row->new_key != 0 && hash_search(undo->taken_keys, &row->new_key, HASH_FIND, NULL))
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg(UNDO_CONFLICT_MESSAGE, entry->table.desc->sql_name),
-					errdetail("The key of the row that transaction %u updated at %X/%X has since passed to another row.",
-							  row->xid, LSN_FORMAT_ARGS(row->lsn)),
-					errhint(UNDO_CONFLICT_HINT));
+		step = undo_table_step(shape, change);
+		if (change->kind == PACKED_STAYING)
+		{
+			undo_rows_see_staying(undo, step);
+			continue;
+		}
 
-		MemoryContextSwitchTo(undo->row_context);
-		packed.data = VARDATA(field);
-		packed.len = VARSIZE(field) - VARHDRSZ;
-		statement = dml_deserialize(&packed, entry->table.desc);
-		statement->address_only = dml_is_vague(statement) && !undoes_all_since(undo, entry);
-		if (statement->kind == DML_UPDATE)
-			note_updated_columns(undo, &entry->table, statement);
-		*change = row;
-		return statement;
+		step->search = may_search(undo, step) ? SEARCH_EVERYWHERE : SEARCH_NOWHERE;
+		undo_rows_link(undo, step);
+		if (undo->pass != PASS_CHECK && step->table->may_be_large_object != NULL)
+			warn_of_large_objects(step);
+		return step;
 	}
 	return NULL;
 }
 
-/* May be called before the last statement. */
+/* Release an undo's file and memory.  This may be called in the middle of a pass. */
 void
 undo_close(Undo *undo)
 {
-	undo_spool_free(undo->stack);
-	hash_destroy(undo->taken_keys);
-	hash_destroy(undo->entries);
-	MemoryContextDelete(undo->row_context);
+	undo_spool_free(undo->spool);
+	MemoryContextDelete(undo->context);
 }

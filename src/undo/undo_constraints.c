@@ -2,15 +2,20 @@
  * undo_constraints.c
  *	  Queries that do the work of a constraint's triggers after the fact.
  *
- * They run in the transaction that wrote the rows, with an empty search path.
- * Those rows are among the ones whose xmin is no older than the transaction,
- * so where only written rows can be at fault, only those are looked up.  The
- * queries take the locks that keep other transactions from breaking the
- * constraint before this one commits.
+ * They run in the transaction that wrote the rows, with pg_catalog first on the
+ * search path.  Those rows are among the ones whose xmin is no older than the
+ * transaction, so where only written rows can be at fault, only those are looked
+ * up.
+ *
+ * The queries lock no rows, since that could deadlock.  They need not: to break
+ * a constraint for a written row, another transaction would have to write to its
+ * table or run a foreign key's trigger against it, and either waits for the
+ * undo's table lock.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_operator.h"
@@ -26,7 +31,7 @@
 
 /* Holds the rows that broke a NOT VALID foreign key beforehand. */
 #define ORPHANS_SETTING "slotctl_undo.orphans_%u"
-#define ORPHAN_ID "concat(c.tableoid, c.ctid)"
+#define ORPHAN_ID "pg_catalog.concat(c.tableoid, c.ctid)"
 
 static HeapTuple
 copy_row(int cache, Oid oid)
@@ -83,6 +88,13 @@ undo_constraint_whole(Oid constraint, ConstraintSide side)
 	return side != SIDE_UNIQUE && OidIsValid(parent) ? undo_constraint_whole(parent, side) : constraint;
 }
 
+/* The table whose rows a constraint constrains: for a foreign key, the referencing one. */
+Oid
+undo_constraint_table(Oid constraint)
+{
+	return constraint_form(copy_row(CONSTROID, constraint))->conrelid;
+}
+
 static char *
 table_name(Oid relid)
 {
@@ -111,6 +123,31 @@ append_collation(StringInfo out, Oid collation)
 		appendStringInfo(out, " COLLATE %s", generate_collation_name(collation));
 }
 
+/* The server would cast to a pseudo-type such as anyarray, which does not always parse. */
+static char *
+cast_operand(const char *operand, Oid *type, Oid wanted)
+{
+	Oid			base = getBaseType(*type);
+
+	if (get_typtype(wanted) != TYPTYPE_PSEUDO || get_typtype(base) == TYPTYPE_PSEUDO)
+		return pstrdup(operand);
+	*type = wanted;
+	return psprintf("%s::%s", operand, format_type_with_typemod(base, -1));
+}
+
+static void
+append_operator(StringInfo out, const char *left, Oid left_type, Oid operator,
+				const char *right, Oid right_type)
+{
+	Oid			left_wanted;
+	Oid			right_wanted;
+
+	op_input_types(operator, &left_wanted, &right_wanted);
+	left = cast_operand(left, &left_type, left_wanted);
+	right = cast_operand(right, &right_type, right_wanted);
+	generate_operator_clause(out, left, left_type, operator, right, right_type);
+}
+
 /* Append "p.column = c.column" for one column of a foreign key. */
 static void
 append_key_comparison(StringInfo out, Form_pg_constraint form, AttrNumber parent_column,
@@ -124,8 +161,8 @@ append_key_comparison(StringInfo out, Form_pg_constraint form, AttrNumber parent
 
 	get_atttypetypmodcoll(form->confrelid, parent_column, &parent_type, &typmod, &parent_collation);
 	get_atttypetypmodcoll(form->conrelid, child_column, &child_type, &typmod, &child_collation);
-	generate_operator_clause(out, column_reference("p", form->confrelid, parent_column), parent_type,
-							 operator, column_reference("c", form->conrelid, child_column), child_type);
+	append_operator(out, column_reference("p", form->confrelid, parent_column), parent_type,
+					operator, column_reference("c", form->conrelid, child_column), child_type);
 	if (parent_collation != child_collation)
 		append_collation(out, parent_collation);
 }
@@ -160,12 +197,10 @@ orphans_clause(HeapTuple tuple, bool only_written)
 		appendStringInfoString(out, i == 0 ? " WHERE " : " AND ");
 		append_key_comparison(out, form, parents[i], operators[i], children[i]);
 	}
-	if (only_written)
-		appendStringInfoString(out, " FOR KEY SHARE");
 
 	/* It may take several parents to cover a period. */
 	if (has_period)
-		appendStringInfo(out, ") p HAVING %s <@ range_agg(p.period)",
+		appendStringInfo(out, ") p HAVING %s OPERATOR(pg_catalog.<@) pg_catalog.range_agg(p.period)",
 						 column_reference("c", form->conrelid, children[count - 1]));
 	appendStringInfoChar(out, ')');
 	return out->data;
@@ -207,7 +242,7 @@ duplicates_query(HeapTuple tuple)
 		lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
 
 		appendStringInfoString(out, " AND (");
-		generate_operator_clause(out, psprintf("a.k%d", i), type, operator, psprintf("b.k%d", i), type);
+		append_operator(out, psprintf("a.k%d", i), type, operator, psprintf("b.k%d", i), type);
 		if (index_nulls_not_distinct(index))
 			appendStringInfo(out, " OR (a.k%d IS NULL AND b.k%d IS NULL)", i, i);
 		appendStringInfoChar(out, ')');
@@ -239,12 +274,11 @@ undo_constraint_check(Oid constraint, ConstraintSide side)
 	ConstraintCheck *check = palloc0(sizeof(ConstraintCheck));
 	const char *table = table_name(form->conrelid);
 
-	check->message = psprintf("the undo would violate %s \"%s\" of table %s",
-							  side == SIDE_UNIQUE ? "constraint" : "foreign key constraint",
-							  NameStr(form->conname), table);
+	check->name = psprintf("%s \"%s\" of table %s",
+						   side == SIDE_UNIQUE ? "constraint" : "foreign key constraint",
+						   NameStr(form->conname), table);
 	if (side == SIDE_UNIQUE)
 	{
-		check->lock = psprintf("LOCK TABLE ONLY %s IN SHARE MODE;", table);
 		check->query = duplicates_query(tuple);
 		check->sqlstate = form->contype == CONSTRAINT_EXCLUSION ?
 			ERRCODE_EXCLUSION_VIOLATION : ERRCODE_UNIQUE_VIOLATION;
@@ -255,10 +289,27 @@ undo_constraint_check(Oid constraint, ConstraintSide side)
 	if (side == SIDE_REFERENCING || form->convalidated)
 		check->query = psprintf("SELECT %s", orphans_clause(tuple, side == SIDE_REFERENCING));
 	else
-		check->query = psprintf("SELECT " ORPHAN_ID " %s EXCEPT SELECT unnest(current_setting('" ORPHANS_SETTING "')::text[])",
+		check->query = psprintf("SELECT " ORPHAN_ID " %s EXCEPT SELECT pg_catalog.unnest(current_setting('" ORPHANS_SETTING "')::text[])",
 								orphans_clause(tuple, false), constraint);
 	check->sqlstate = ERRCODE_FOREIGN_KEY_VIOLATION;
 	check->detail = psprintf("A row would be left with no matching row in table %s.",
 							 table_name(form->confrelid));
 	return check;
+}
+
+/*
+ * Make the settings fit for running this file's SQL, until AtEOXact_GUC() is
+ * given the level that is returned.
+ */
+int
+push_checking_settings(void)
+{
+	int			level = NewGUCNestLevel();
+	const char *path = namespace_search_path;
+
+	(void) set_config_option("search_path",
+							 path[strspn(path, " \t\n\r\f")] == '\0' ? path : psprintf("pg_catalog, %s", path),
+							 PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return level;
 }

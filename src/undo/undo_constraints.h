@@ -19,10 +19,9 @@ typedef enum ConstraintSide
 
 typedef struct ConstraintCheck
 {
-	const char *lock;			/* SQL to run first, or NULL */
 	const char *query;			/* gives a row if the constraint is broken */
 	int			sqlstate;		/* for the error in that case */
-	const char *message;
+	const char *name;			/* of the constraint and its table */
 	const char *detail;
 } ConstraintCheck;
 
@@ -30,7 +29,9 @@ typedef struct ConstraintCheck
 
 extern bool undo_constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns);
 extern Oid	undo_constraint_whole(Oid constraint, ConstraintSide side);
+extern Oid	undo_constraint_table(Oid constraint);
 extern char *undo_constraint_preparation(Oid constraint, ConstraintSide side);
 extern ConstraintCheck *undo_constraint_check(Oid constraint, ConstraintSide side);
+extern int	push_checking_settings(void);
 
 #endif							/* SLOTCTL_UNDO_CONSTRAINTS_H */

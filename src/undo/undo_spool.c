@@ -1,117 +1,203 @@
 /*
  * undo_spool.c
- *	  A stack of byte strings that spills to a temporary file.
+ *	  A list of byte strings that spills to a file and is read in either direction.
  *
- * The top of the stack is in memory, each row followed by its length.  When
- * that outgrows work_mem it is appended to the file as one chunk, to be read
- * back whole.  The file shrinks as it is read, which makes room for whatever is
- * made of the rows.  A tuplestore can be read backward too, but at several
- * system calls a row.
+ * Items are gathered in chunks, which are written and read whole; the last
+ * chunk stays in memory.  A tuplestore can be read backward too, but at several
+ * system calls an item.
  *
- * All pushes come before the first pop.
+ * Each item is followed by its padded size, so a chunk can be walked from its
+ * end.  That is done once when it is loaded, to list the items.
  */
 #include "postgres.h"
 
 #include "commands/tablespace.h"
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "base/temp_file.h"
 #include "undo/undo_spool.h"
 
-/* Larger chunks gain nothing. */
-#define MAX_CHUNK_KB 4096
+/* Larger chunks gain nothing, and would not stay in the processor's cache. */
+#define MAX_CHUNK_KB 256
+
+typedef struct Chunk
+{
+	off_t		offset;
+	int			size;
+	int			nitems;
+	Oid			tag;			/* valid if all items have it */
+} Chunk;
 
 struct UndoSpool
 {
-	StringInfoData top;
-	File		file;			/* -1 until something spills */
-	off_t		file_size;
+	MemoryContext context;
+	List	   *chunks;			/* never empty */
+	StringInfoData tail;		/* the content of the last chunk */
+	File		file;			/* the other chunks; -1 if there are none */
+
+	/* The state of a pass. */
+	SpoolOrder	order;
+	bool		is_last;
+	int			unread;			/* the chunks before this one are still to
+								 * come */
+	int			run_next;		/* the chunks from here to run_end come first */
+	int			run_end;
+	StringInfoData loaded;
+	const char **items;			/* of the current chunk, the next one last */
+	int			nitems;
 };
 
-/* An empty stack, in the current memory context. */
+/* Make an empty spool, in a child of the current memory context. */
 UndoSpool *
 undo_spool_create(void)
 {
-	UndoSpool  *stack = palloc0(sizeof(UndoSpool));
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_slotctl undo spool",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	UndoSpool  *spool = palloc0(sizeof(UndoSpool));
 
-	initStringInfo(&stack->top);
-	stack->file = -1;
-	return stack;
+	spool->context = context;
+	spool->chunks = list_make1(palloc0(sizeof(Chunk)));
+	spool->file = -1;
+	spool->items = palloc(sizeof(char *));
+	initStringInfo(&spool->tail);
+	initStringInfo(&spool->loaded);
+	MemoryContextSwitchTo(caller);
+	return spool;
 }
 
-/* In the file, a chunk too is followed by its length. */
-static void
-spill(UndoSpool *stack)
+/* Write the last chunk to the file, and return a new one. */
+static Chunk *
+spill(UndoSpool *spool)
 {
-	int			length = stack->top.len;
+	Chunk	   *full = llast(spool->chunks);
+	Chunk	   *empty = MemoryContextAllocZero(spool->context, sizeof(Chunk));
 
-	if (stack->file < 0)
+	if (spool->file < 0)
 	{
 		PrepareTempTablespaces();
-		stack->file = OpenTemporaryFile(false);
+		spool->file = OpenTemporaryFile(false);
 	}
+	temp_file_write(spool->file, full->offset, spool->tail.data, full->size);
+	resetStringInfo(&spool->tail);
 
-	appendBinaryStringInfoNT(&stack->top, (char *) &length, sizeof(length));
-	temp_file_write(stack->file, stack->file_size, stack->top.data, stack->top.len);
-	stack->file_size += stack->top.len;
-	resetStringInfo(&stack->top);
-}
-
-static void
-reload(UndoSpool *stack)
-{
-	stack->file_size -= sizeof(int);
-	temp_file_read(stack->file, stack->file_size, &stack->top.len, sizeof(int));
-
-	/* The buffer has held this chunk before, so it is large enough. */
-	stack->file_size -= stack->top.len;
-	temp_file_read(stack->file, stack->file_size, stack->top.data, stack->top.len);
-	temp_file_truncate(stack->file, stack->file_size);
-}
-
-void
-undo_spool_push(UndoSpool *stack, const char *data, int length)
-{
-	int			size = MAXALIGN(length + sizeof(int));
-	char	   *start;
-
-	if (stack->top.len > 0 && stack->top.len + (Size) size >= Min(work_mem, MAX_CHUNK_KB) * 1024L)
-		spill(stack);
-
-	enlargeStringInfo(&stack->top, size);
-	start = stack->top.data + stack->top.len;
-	memcpy(start, data, length);
-	memset(start + length, 0, size - length);
-	memcpy(start + size - sizeof(int), &length, sizeof(int));
-	stack->top.len += size;
+	empty->offset = full->offset + full->size;
+	spool->chunks = lappend(spool->chunks, empty);
+	return empty;
 }
 
 /*
- * Point "row" at the last row pushed, which is MAXALIGNed and good until the
- * next call.  Returns false if the stack is empty.
+ * Add an item at the end.  Consecutive items with the same valid tag may be
+ * read in any order.  This ends any pass.
  */
-bool
-undo_spool_pop(UndoSpool *stack, StringInfo row)
+void
+undo_spool_append(UndoSpool *spool, const void *data, int length, Oid tag)
 {
-	if (stack->top.len == 0)
+	Chunk	   *chunk = llast(spool->chunks);
+	int			size = MAXALIGN(length + sizeof(int));
+	char	   *start;
+
+	if (chunk->nitems > 0 && chunk->size + (Size) size >= Min(work_mem, MAX_CHUNK_KB) * 1024L)
+		chunk = spill(spool);
+
+	enlargeStringInfo(&spool->tail, size);
+	start = spool->tail.data + spool->tail.len;
+	memcpy(start, data, length);
+	memset(start + length, 0, size - length);
+	memcpy(start + size - sizeof(int), &size, sizeof(int));
+	chunk->size = spool->tail.len += size;
+	chunk->tag = chunk->nitems++ == 0 || chunk->tag == tag ? tag : InvalidOid;
+}
+
+/*
+ * Start a pass over all items.  If no other will follow, a backward pass gives
+ * up the file's space as it goes, to make room for what is made of the items.
+ */
+void
+undo_spool_rewind(UndoSpool *spool, SpoolOrder order, bool is_last)
+{
+	spool->order = order;
+	spool->is_last = is_last;
+	spool->nitems = spool->run_next = 0;
+	spool->run_end = order == SPOOL_FORWARD ? list_length(spool->chunks) : 0;
+	spool->unread = list_length(spool->chunks) - spool->run_end;
+}
+
+static void
+load_chunk(UndoSpool *spool, const Chunk *chunk, bool forward)
+{
+	const char *end = spool->tail.data + chunk->size;
+
+	if (chunk != llast(spool->chunks))
 	{
-		if (stack->file_size == 0)
-			return false;
-		reload(stack);
+		enlargeStringInfo(&spool->loaded, chunk->size);
+		temp_file_read(spool->file, chunk->offset, spool->loaded.data, chunk->size);
+		end = spool->loaded.data + chunk->size;
 	}
 
-	memcpy(&row->len, stack->top.data + stack->top.len - sizeof(int), sizeof(int));
-	stack->top.len -= MAXALIGN(row->len + sizeof(int));
-	row->data = stack->top.data + stack->top.len;
-	row->maxlen = row->cursor = 0;
+	spool->nitems = chunk->nitems;
+	spool->items = repalloc(spool->items, (chunk->nitems + 1) * sizeof(char *));
+	for (int i = 0; i < chunk->nitems; i++)
+	{
+		end -= ((const int *) end)[-1];
+		spool->items[forward ? i : chunk->nitems - 1 - i] = end;
+	}
+}
+
+static inline Chunk *
+chunk_at(const UndoSpool *spool, int index)
+{
+	return list_nth(spool->chunks, index);
+}
+
+/* Load the next chunk of the pass; false if there is none. */
+static bool
+next_chunk(UndoSpool *spool)
+{
+	if (spool->run_next == spool->run_end)
+	{
+		Chunk	   *chunk;
+
+		if (spool->unread == 0)
+			return false;
+
+		chunk = chunk_at(spool, --spool->unread);
+		if (spool->is_last && chunk != llast(spool->chunks))
+			temp_file_truncate(spool->file, chunk->offset + chunk->size);
+		if (spool->order == SPOOL_BACKWARD || !OidIsValid(chunk->tag))
+		{
+			load_chunk(spool, chunk, false);
+			return true;
+		}
+
+		spool->run_end = spool->unread + 1;
+		while (spool->unread > 0 && chunk_at(spool, spool->unread - 1)->tag == chunk->tag)
+			spool->unread--;
+		spool->run_next = spool->unread;
+	}
+	load_chunk(spool, chunk_at(spool, spool->run_next++), true);
 	return true;
 }
 
-void
-undo_spool_free(UndoSpool *stack)
+/* The next item of the pass, or NULL.  It is MAXALIGNed, and valid until the next call. */
+const void *
+undo_spool_next(UndoSpool *spool)
 {
-	if (stack->file >= 0)
-		FileClose(stack->file);
-	pfree(stack->top.data);
-	pfree(stack);
+	while (spool->nitems == 0)
+	{
+		if (!next_chunk(spool))
+			return NULL;
+	}
+	return spool->items[--spool->nitems];
+}
+
+/* Release the spool's file and memory. */
+void
+undo_spool_free(UndoSpool *spool)
+{
+	if (spool->file >= 0)
+		FileClose(spool->file);
+	MemoryContextDelete(spool->context);
 }

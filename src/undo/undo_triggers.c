@@ -12,8 +12,6 @@
  * fall silent with the rest.  They have to: a cascade is logged parent first,
  * so its undo puts the children back before their parent.  Each that the undo
  * could have broken is checked by a query at the end.
- *
- * The SQL names things fully only if it is made under reading_settings.
  */
 #include "postgres.h"
 
@@ -24,6 +22,7 @@
 #include "rewrite/rewriteDefine.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 
 #include "undo/undo.h"
@@ -42,7 +41,7 @@ typedef struct SilentConstraint
 static int
 raised_events(const UndoTable *table)
 {
-	int			events = (table->inserts ? TRIGGER_TYPE_INSERT : 0) |
+	int			events = (table->inserts || table->reinserts ? TRIGGER_TYPE_INSERT : 0) |
 	(table->updates ? TRIGGER_TYPE_UPDATE : 0) |
 	(table->deletes ? TRIGGER_TYPE_DELETE : 0);
 
@@ -72,6 +71,16 @@ add_constraint(UndoTriggers *triggers, const UndoTable *table, const Trigger *tr
 		return;
 
 	triggers->constraints = lappend(triggers->constraints, silent);
+
+	/*
+	 * A foreign key's trigger on the parent locks this before it takes its
+	 * snapshot.
+	 */
+	if (silent->side == SIDE_REFERENCING)
+		triggers->locked_tables =
+			list_append_unique_oid(triggers->locked_tables,
+								   undo_constraint_table(undo_constraint_whole(silent->constraint, silent->side)));
+
 	preparation = undo_constraint_preparation(silent->constraint, silent->side);
 	if (preparation != NULL)
 		triggers->before = list_append_unique(triggers->before, makeString(preparation));
@@ -113,20 +122,22 @@ silence_rule(UndoTriggers *triggers, const UndoTable *table, const RewriteRule *
 				errhint("Use ALTER TABLE ... DISABLE RULE for the time of the undo."));
 }
 
-/* Work out the guard for a list of UndoTables, which are locked. */
+/* Work out what it takes to keep the triggers and rules of an undo's tables silent. */
 UndoTriggers *
-undo_triggers_create(List *tables)
+undo_triggers_create(const Undo *undo)
 {
 	UndoTriggers *triggers = palloc0(sizeof(UndoTriggers));
+	int			level = push_writing_settings();
 	ListCell   *cell;
 
-	foreach(cell, tables)
+	foreach(cell, undo->tables)
 	{
 		UndoTable  *table = lfirst(cell);
 		Relation	relation = table_open(table->desc->relid, NoLock);
 		TriggerDesc *trigdesc = CopyTriggerDesc(relation->trigdesc);
 		int			events = raised_events(table);
 
+		triggers->locked_tables = list_append_unique_oid(triggers->locked_tables, table->relid);
 		for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
 			silence_rule(triggers, table, relation->rd_rules->rules[i]);
 		table_close(relation, NoLock);
@@ -139,6 +150,7 @@ undo_triggers_create(List *tables)
 				silence_trigger(triggers, table, trigger);
 		}
 	}
+	AtEOXact_GUC(true, level);
 	return triggers;
 }
 
@@ -147,16 +159,17 @@ may_be_broken(const SilentConstraint *silent)
 {
 	const UndoTable *table = silent->table;
 
-	return (silent->side == SIDE_REFERENCED ? table->deletes : table->inserts) ||
+	return (silent->side == SIDE_REFERENCED ? table->deletes : table->inserts || table->reinserts) ||
 		(table->updates && undo_constraint_uses(silent->constraint, silent->side, table->updated));
 }
 
-/* The ConstraintChecks to run, once the undo has given its last statement. */
+/* The ConstraintChecks to run after the undo's last step. */
 List *
 undo_triggers_checks(const UndoTriggers *triggers)
 {
 	List	   *done[CONSTRAINT_SIDES] = {NIL};
 	List	   *checks = NIL;
+	int			level = push_writing_settings();
 	ListCell   *cell;
 
 	foreach(cell, triggers->constraints)
@@ -169,5 +182,6 @@ undo_triggers_checks(const UndoTriggers *triggers)
 		done[silent->side] = lappend_oid(done[silent->side], whole);
 		checks = lappend(checks, undo_constraint_check(whole, silent->side));
 	}
+	AtEOXact_GUC(true, level);
 	return checks;
 }
