@@ -13,7 +13,7 @@ sql($node,
 
 my $skips = qr/replication slot "s" skips changes/;
 my $create =
-  "SELECT slotctl.create_slot('s', 'test_decoding', pg_current_wal_lsn())";
+  "SELECT pg_create_logical_replication_slot('s', 'test_decoding')";
 
 # Leaves slot s past row 1 and before row 2.  Returns an offset before both.
 sub skip_a_row
@@ -31,7 +31,12 @@ sub skip_a_row
 	return $offset;
 }
 
-for my $how ($create, "SELECT slotctl.seek_slot('s', pg_current_wal_lsn())")
+for my $how (
+	$create,
+	'CREATE_REPLICATION_SLOT s LOGICAL test_decoding NOEXPORT_SNAPSHOT',
+	"SELECT slotctl.create_slot('s', 'test_decoding', pg_current_wal_lsn())",
+	"SELECT pg_replication_slot_advance('s', pg_current_wal_lsn())",
+	"SELECT slotctl.seek_slot('s', pg_current_wal_lsn())")
 {
 	my ($stream, $messages) = receive($node, 's', start => skip_a_row($how));
 

@@ -1,5 +1,5 @@
 # A pgjdbc consumer whose saved offset is behind its slot resumes from that
-# offset after a seek.
+# offset, after a seek or by the option restart-lsn.
 use strict;
 use warnings FATAL => 'all';
 
@@ -55,5 +55,7 @@ is(peek($node, 's'), '', 'the slot has nothing more to give');
 is( consume("seek=$offset", "read=$offset"),
 	"seek=$offset\nread=$offset\n$expected",
 	'after a seek, it gets just what followed its offset');
+is(consume("from=$offset"), "from=$offset\n$expected",
+	'so it does with restart-lsn');
 
 done_testing();

@@ -4,9 +4,9 @@
  *	  forms, in our schema and in the server's.
  *
  * From the slot's own position, the server's code does the reading.  From
- * another, a range is read with the slot's plugin and flags.  The slot stays
- * acquired meanwhile, and moves only once all rows are in hand, so that a call
- * that fails leaves it as it was.
+ * another, or if the slot is archive-backed, a range is read with the slot's
+ * plugin and flags.  The slot stays acquired meanwhile, and moves only once all
+ * rows are in hand, so that a call that fails leaves it as it was.
  */
 #include "postgres.h"
 
@@ -25,6 +25,7 @@
 #include "position/slot_move.h"
 #include "range/range_plugin.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "wal/wal_reader.h"
 #include "walsender/reader_checks.h"
 #include "walsender/restart_option.h"
@@ -167,7 +168,7 @@ read_range(Reading *reading)
 	FunctionCallInfo fcinfo = reading->fcinfo;
 	PluginRequest *request = &reading->request;
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const SlotState state = slot_state_of(MyReplicationSlot);
+	SlotState	state = slot_state_of(MyReplicationSlot);
 	Datum		values[PLUGIN_ROW_COLUMNS];
 	bool		nulls[PLUGIN_ROW_COLUMNS] = {0};
 	RestartRequest target = {.position = request->end};
@@ -175,8 +176,10 @@ read_range(Reading *reading)
 	RangeReader *reader;
 
 	request->plugin = pstrdup(NameStr(state.plugin));
-	request->two_phase_at = state.two_phase ? request->start : InvalidXLogRecPtr;
-	publications_check(request->plugin, request->start);
+	if (state.two_phase)
+		request->two_phase_at = reading->restart.is_given ? request->start : Max(state.two_phase_at, 1);
+	if (reading->restart.is_given)
+		publications_check(request->plugin, request->start);
 	slot_wait_for_server_standbys(lsn_min(request->end, wal_now()));
 
 	InitMaterializedSRF(fcinfo, 0);
@@ -187,8 +190,10 @@ read_range(Reading *reading)
 		target.position = lsn_min(target.position, range_reached(reader));
 	range_close(reader);
 
+	state.confirmed_flush = target.position;
 	if (reading->variant->consume)
-		refusal = slot_move_seek(target.position, request->start, false);
+		refusal = reading->restart.is_given ? slot_move_seek(target.position, request->start, false) :
+			slot_move_acquired(&state, target);
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
 }
@@ -239,7 +244,8 @@ read_acquired(void *arg)
 	request->end = lsn_min(wal_now(), upto);
 	request->end = lsn_max(request->start, end_for_standbys(request->start, request->end));
 
-	if (upto >= request->start && (request->start != slot->data.confirmed_flush || !slot_is_usable(slot)))
+	if (upto >= request->start &&
+		(request->start != slot->data.confirmed_flush || !slot_is_usable(slot) || slot_is_archive_backed(slot)))
 		read_range(reading);
 	else if (request->end == request->start)
 		InitMaterializedSRF(fcinfo, 0);
@@ -343,6 +349,7 @@ Datum
 get_changes_for_server(FunctionCallInfo fcinfo)
 {
 	const Variant *variant = variant_of(fcinfo->flinfo->fn_oid);
+	const ReplicationSlot *slot;
 	const char *name;
 	Datum		result;
 
@@ -352,6 +359,10 @@ get_changes_for_server(FunctionCallInfo fcinfo)
 		return variant->server_function(fcinfo);
 
 	name = NameStr(*PG_GETARG_NAME(ARG_SLOT_NAME));
+	slot = slot_read(name);
+	if (slot != NULL && slot_is_archive_backed(slot))
+		return read_changes(fcinfo, variant);
+
 	reader_check_call(name);
 	result = variant->server_function(fcinfo);
 	if (variant->consume)

@@ -12,15 +12,10 @@
  */
 #include "postgres.h"
 
-#include "libpq/libpq.h"
-#include "libpq/pqformat.h"
+#include "port/pg_bswap.h"
 #include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
-#include "replication/walsender.h"
 #include "replication/walsender_private.h"
-#include "storage/fd.h"
-#include "tcop/tcopprot.h"
-#include "utils/pidfile.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -28,6 +23,9 @@
 #include "base/settings.h"
 #include "failover/standby_slots.h"
 #include "walsender/standby_wait.h"
+#include "walsender/walsender_client.h"
+
+#define REPORT_AFTER_MS 10000
 
 /* Reports, at the given level, that changes up to the LSN are being held back. */
 void
@@ -40,99 +38,20 @@ standby_wait_report_wait(int level, XLogRecPtr lsn)
 			errhint("Check those physical slots in pg_replication_slots, or change the setting."));
 }
 
-/* Messages within CopyData. */
-#define WAL_DATA 'w'
-#define KEEPALIVE 'k'
-
-#define CHECK_INTERVAL_MS 1000
-#define PING_INTERVAL_MS 5000
-#define REPORT_AFTER_MS 10000
-
-/* A walsender hears of a shutdown through a variable that is private to it. */
-static bool
-server_is_stopping(void)
-{
-	FILE	   *file = AllocateFile("postmaster.pid", PG_BINARY_R);
-	char		line[MAXPGPATH];
-	bool		stopping = false;
-
-	if (file == NULL)
-		return false;
-	for (int number = 1; fgets(line, sizeof(line), file) != NULL; number++)
-	{
-		if (number == LOCK_FILE_LINE_PM_STATUS)
-			stopping = strncmp(line, PM_STATUS_STOPPING, strlen(PM_STATUS_STOPPING)) == 0;
-	}
-	(void) FreeFile(file);
-	return stopping;
-}
-
-/*
- * Keeps the consumer from timing out, and gets a reply, which keeps the
- * walsender from timing out when it reads on.  It carries no position, so
- * it is not itself held back.
- */
-static void
-send_ping(void)
-{
-	StringInfoData message;
-
-	initStringInfo(&message);
-	pq_sendbyte(&message, KEEPALIVE);
-	pq_sendint64(&message, InvalidXLogRecPtr);
-	pq_sendint64(&message, GetCurrentTimestamp());
-	pq_sendbyte(&message, true);
-	pq_putmessage_noblock(COPY_DATA, message.data, message.len);
-	pfree(message.data);
-}
-
-static void
-end_connection(void)
-{
-	whereToSendOutput = DestNone;
-	proc_exit(0);
-}
-
-/* True, and restarts the timer, if the interval has passed. */
-static bool
-timer_fired(TimestampTz *timer, int interval_ms)
-{
-	TimestampTz now = GetCurrentTimestamp();
-
-	if (!TimestampDifferenceExceeds(*timer, now, interval_ms))
-		return false;
-	*timer = now;
-	return true;
-}
-
 /* Waits until the standbys have flushed lsn, and returns how far they have. */
 static XLogRecPtr
 wait_for_standbys(XLogRecPtr lsn)
 {
-	TimestampTz checked_at = GetCurrentTimestamp();
-	TimestampTz pinged_at = checked_at;
-	TimestampTz held_at = checked_at;
+	ClientWait	wait = walsender_client_begin_wait();
+	TimestampTz held_at = GetCurrentTimestamp();
 	bool		reported = false;
-	bool		stopping = false;
 	int			delay_ms = FIRST_DELAY_MS;
 	XLogRecPtr	flushed;
 
 	while ((flushed = standby_slots_flushed()) < lsn)
 	{
-		if (timer_fired(&pinged_at, wal_sender_timeout > 0 ?
-						Min(wal_sender_timeout / 4, PING_INTERVAL_MS) : PING_INTERVAL_MS))
-			send_ping();
-		if (pq_flush_if_writable() != 0)
-			end_connection();
-
-		/* At shutdown, standbys get one more interval to catch up. */
-		if (timer_fired(&checked_at, CHECK_INTERVAL_MS))
-		{
-			if (stopping || !pq_check_connection())
-				end_connection();
-			stopping = server_is_stopping();
-		}
-		if (!reported && (reported = timer_fired(&held_at, REPORT_AFTER_MS)))
+		walsender_client_serve(&wait);
+		if (!reported && (reported = TimestampDifferenceExceeds(held_at, GetCurrentTimestamp(), REPORT_AFTER_MS)))
 			standby_wait_report_wait(LOG, lsn);
 
 		pause_longer(&delay_ms);

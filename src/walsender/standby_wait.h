@@ -8,10 +8,6 @@
 #include "access/xlogdefs.h"
 
 extern void standby_wait_report_wait(int level, XLogRecPtr lsn);
-
-/* The protocol's message for all that is streamed. */
-#define COPY_DATA 'd'
-
 extern void standby_wait_before_message(const char *message, size_t length);
 
 #endif							/* SLOTCTL_STANDBY_WAIT_H */

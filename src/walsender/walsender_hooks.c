@@ -22,6 +22,7 @@
 #include "walsender/reader_checks.h"
 #include "walsender/standby_wait.h"
 #include "walsender/stream_start.h"
+#include "walsender/walsender_client.h"
 #include "walsender/walsender_hooks.h"
 
 /* Types of message from the server to the client. */

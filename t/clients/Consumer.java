@@ -12,7 +12,8 @@ import org.postgresql.replication.PGReplicationStream;
  * A change consumer on pgjdbc. It reads a test_decoding slot from a saved offset, printing
  * "lsn data" and confirming each commit, up to a row that contains "stop".
  *
- * <p>Arguments: JDBC URL, slot, then steps: "read=OFFSET" or "seek=OFFSET".
+ * <p>Arguments: JDBC URL, slot, then steps: "read=OFFSET", "seek=OFFSET", or "from=OFFSET", which
+ * passes the offset as the option restart-lsn.
  */
 public class Consumer {
   public static void main(String[] args) throws Exception {
@@ -22,8 +23,10 @@ public class Consumer {
       System.out.println(args[i]);
       if (args[i].startsWith("seek=")) {
         seek(args[0], args[1], offset);
+      } else if (args[i].startsWith("from=")) {
+        read(args[0], args[1], "0/0", offset);
       } else {
-        read(args[0], args[1], offset);
+        read(args[0], args[1], offset, null);
       }
     }
   }
@@ -37,9 +40,14 @@ public class Consumer {
     }
   }
 
-  private static void read(String url, String slot, String offset) throws Exception {
+  private static void read(String url, String slot, String offset, String restartLsn)
+      throws Exception {
     Properties properties = new Properties();
+    Properties options = new Properties();
 
+    if (restartLsn != null) {
+      options.setProperty("restart-lsn", restartLsn);
+    }
     properties.setProperty("replication", "database");
     properties.setProperty("preferQueryMode", "simple");
     properties.setProperty("assumeMinServerVersion", "10");
@@ -53,6 +61,7 @@ public class Consumer {
                 .withSlotName(slot)
                 .withSlotOption("include-xids", false)
                 .withSlotOption("skip-empty-xacts", true)
+                .withSlotOptions(options)
                 .withStartPosition(LogSequenceNumber.valueOf(offset))
                 .start()) {
       boolean stopping = false;

@@ -12,7 +12,7 @@ use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 
 our @EXPORT_OK = qw(receive receive_command plugins plugin_options
-  create_controls control_stream drop_controls slot_position);
+  create_controls control_stream drop_controls slot_position is_archive_backed);
 
 # pgoutput reads the publication "everything".
 my %options = (
@@ -116,6 +116,17 @@ sub slot_position
 		$node,
 		"SELECT plugin, confirmed_flush_lsn, restart_lsn, catalog_xmin, two_phase
 		 FROM pg_replication_slots WHERE slot_name = '$slot'");
+}
+
+# Does the slot have the nominal restart_lsn of one that reads the archive?
+sub is_archive_backed
+{
+	my ($node, $slot) = @_;
+
+	return sql(
+		$node,
+		"SELECT (restart_lsn - '0/0') % pg_size_bytes(current_setting('wal_segment_size'))
+		 FROM pg_replication_slots WHERE slot_name = '$slot'") eq '24';
 }
 
 1;

@@ -15,8 +15,8 @@ use SlotCtl::Test;
 my @tables = map { "w$_" } 1 .. 8;
 my @catalogs = qw(pg_attribute pg_class pg_type);
 
-# Creates the tables.  Options: sessions (default 4), and marks => 0 to record
-# no marks.
+# Creates the tables.  Options: sessions (default 4), marks => 0 to record no
+# marks, and rewrites => 0 to rewrite no catalog.
 sub new
 {
 	my ($class, $node, %opt) = @_;
@@ -25,6 +25,7 @@ sub new
 		writers =>
 		  [ map { { session => session($node) } } 1 .. $opt{sessions} // 4 ],
 		marks => $opt{marks} // 1,
+		rewrites => $opt{rewrites} // 1,
 		prepared => [],
 		serial => 0,
 		done => {}
@@ -106,6 +107,8 @@ sub _administer
 			[ checkpoint => 'CHECKPOINT' ],
 			[ freeze => 'VACUUM FREEZE ' . join ', ', @catalogs ]);
 
+		@chores = grep { $_->[0] !~ /rewrite/ } @chores
+		  unless $self->{rewrites};
 		$self->_try($admin, @{ $chores[ $self->{chores}++ % @chores ] });
 	}
 	return;
