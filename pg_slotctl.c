@@ -48,6 +48,7 @@
 #include "history/worker_requests.h"
 #include "range/range_shm.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "wal/restore_command.h"
 #include "walsender/plugin_wrapper.h"
 #include "walsender/walsender_hooks.h"
@@ -85,6 +86,7 @@ static const struct config_enum_entry earlier_start_actions[] = {
 };
 
 static const ShmemArea *const shmem_areas[] = {
+	&slot_archive_area,
 	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area,
 	&progress_area,
 	&event_queue_area, &slot_watch_area

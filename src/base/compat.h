@@ -360,6 +360,14 @@ cleanup_horizon(XLogReaderState *record)
 #define slot_is_synced(slot) false
 #endif
 
+/* Would slot_wait_for_server_standbys() return at once? */
+#if SERVER_SYNCS_SLOTS
+#define slot_server_standbys_have(lsn) \
+	(!MyReplicationSlot->data.failover || StandbySlotsHaveCaughtup(lsn, DEBUG1))
+#else
+#define slot_server_standbys_have(lsn) true
+#endif
+
 /*
  * If the acquired slot has the failover flag, waits as the server's own readers
  * do until the slots in synchronized_standby_slots have confirmed the LSN.

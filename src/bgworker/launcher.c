@@ -38,6 +38,7 @@
 #include "failover/slot_sync.h"
 #include "history/keeper.h"
 #include "history/worker_requests.h"
+#include "slot/slot_archive.h"
 
 #define RESTART_SECONDS 1
 #define TICK_MS 100
@@ -506,6 +507,7 @@ slotctl_launcher_main(Datum argument)
 		take_requests();
 		in_recovery = !recovery_has_ended;
 		now = GetCurrentTimestamp();
+		slot_archive_advance_all();
 		activity_take(&activity);
 		keeper_watch_tick();
 		release_lsn = catalog_churn_release_lsn();

@@ -20,7 +20,10 @@
 #include "restart/snapshot_seed.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "slot/slot_reserve.h"
+#include "wal/wal_archive.h"
+#include "wal/wal_reader.h"
 #include "wal/wal_segments.h"
 
 /* A slot that is being created. */
@@ -40,11 +43,22 @@ roll_back_move(int code, Datum argument)
 	slot_roll_back((const ReplicationSlot *) DatumGetPointer(argument));
 }
 
+/* Raises an error now, rather than at the first read, if the archive lacks that WAL. */
+static void
+check_archive_has(XLogRecPtr lsn)
+{
+	XLogReaderState *reader = wal_open(lsn, lsn + 1);
+
+	(void) wal_next(reader);
+	wal_close(reader);
+}
+
 /* May leave reservations on the slot after a refusal or an error. */
 static const char *
 move_acquired(const SlotState *state, RestartRequest target, const ReplicationSlot *before)
 {
-	bool		forward = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
+	bool		is_ahead = slot_is_usable(before) && target.position >= before->data.confirmed_flush;
+	bool		forward = is_ahead && !slot_is_archive_backed(before);
 	RestartPoint point;
 
 	if (slot_is_invalidated(before))
@@ -56,6 +70,10 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 	 */
 	target.cheap_only |= forward;
 	target.force &= !forward;
+
+	/* An archive-backed slot depends on the launcher. */
+	if (!forward && wal_archive_is_enabled() && shmem_is_available())
+		target.archive = ARCHIVE_IF_NEEDED;
 	point = restart_point_find(&target);
 	if (forward && (point.refusal != NULL || point.plan.restart_lsn <= before->data.restart_lsn))
 	{
@@ -64,6 +82,14 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 	}
 	if (point.refusal != NULL)
 		return point.refusal;
+
+	if (point.in_archive)
+	{
+		if (!is_ahead)
+			check_archive_has(point.plan.read_lsn);
+		slot_write_state(state, slot_archive_current_lsn(), point.catalog_xmin);
+		return NULL;
+	}
 
 	if (point.plan.snapshot != SNAPSHOT_QUIET && !verify_files_are_held(point.plan.restart_lsn))
 		slot_reserve_snapshot_files(point.plan.restart_lsn);

@@ -129,6 +129,15 @@ slot_clear_invalidation(void)
 	reset_acquired(false);
 }
 
+/* Discards the restart_lsn and xmin that decoding has proposed for the acquired slot. */
+void
+slot_forget_candidates(void)
+{
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	forget_candidates(MyReplicationSlot);
+	SpinLockRelease(&MyReplicationSlot->mutex);
+}
+
 /*
  * Undoes what was done to the acquired slot in memory since "before" was read
  * from it.  Safe while handling an error, even one raised under an LWLock.

@@ -13,6 +13,7 @@ extern void slot_set_plugin(const char *plugin, XLogRecPtr two_phase_at);
 extern void slot_set_temporary(void);
 extern void slot_confirm(XLogRecPtr position);
 extern void slot_clear_invalidation(void);
+extern void slot_forget_candidates(void);
 extern void slot_roll_back(const ReplicationSlot *before);
 
 /* These also write it to disk. */

@@ -17,14 +17,17 @@
 
 #include "access/xact.h"
 #include "tcop/tcopprot.h"
-#include "utils/snapmgr.h"
+#include "utils/inval.h"
 
+#include "base/audit.h"
 #include "base/compat.h"
 #include "base/settings.h"
 #include "position/slot_move.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "slot/slot_write.h"
 #include "wal/wal_segments.h"
+#include "walsender/archive_stream.h"
 #include "walsender/plugin_links.h"
 #include "walsender/reader_checks.h"
 #include "walsender/stream_start.h"
@@ -135,6 +138,7 @@ static void
 rewind_slot(const StartRequest *request, bool by_option)
 {
 	RestartRequest target = {.position = request->position};
+	XLogRecPtr	from = MyReplicationSlot->data.confirmed_flush;
 	XLogRecPtr	two_phase_at = request->position;
 	const char *refusal;
 
@@ -145,6 +149,8 @@ rewind_slot(const StartRequest *request, bool by_option)
 		restart_point_refuse(&target, refusal);
 	if (refusal != NULL)
 		refuse_rewind(request->position, refusal);
+	audit_log("rewound replication slot \"%s\" from %X/%X to %X/%X for its consumer",
+			  NameStr(MyReplicationSlot->data.name), LSN_FORMAT_ARGS(from), LSN_FORMAT_ARGS(request->position));
 }
 
 /* Has the context give the transactions after "start", and not those that it was made for. */
@@ -195,7 +201,12 @@ stream_start(LogicalDecodingContext *context, const RestartOption *option)
 			rewind_slot(&request, option->is_given);
 		restart_context(context, request.position);
 	}
+	if (slot_is_archive_backed(MyReplicationSlot))
+		archive_stream_begin(context, Max(request.position, MyReplicationSlot->data.confirmed_flush));
 	CommitTransactionCommand();
+
+	/* Nothing that was looked up as of today may be taken for the past. */
+	InvalidateSystemCaches();
 	MemoryContextSwitchTo(caller);
 }
 
@@ -219,6 +230,13 @@ stream_start_unwrapped(void)
 	StartRequest request = request_of_command();
 
 	reader_check_stream(request.position);
+	if (slot_is_archive_backed(slot))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot read replication slot \"%s\" from the archive in this connection",
+					   NameStr(slot->data.name)),
+				errdetail_internal("%s", plugin_links_why_missed(NameStr(slot->data.plugin))),
+				errhint("The SQL functions that read a slot can read it."));
 	if (command_has_restart_option() ||
 		(request.is_exact && request.position < slot->data.confirmed_flush))
 		ereport(ERROR,

@@ -17,6 +17,7 @@
 
 #include "base/compat.h"
 #include "history/slot_watch.h"
+#include "walsender/archive_stream.h"
 #include "walsender/plugin_links.h"
 #include "walsender/plugin_wrapper.h"
 #include "walsender/reader_checks.h"
@@ -46,6 +47,7 @@ static void
 before_next_command(void)
 {
 	plugin_wrapper_reset();
+	archive_stream_end();
 	if (IsTransactionOrTransactionBlock())
 		return;
 	reader_check_connection();
