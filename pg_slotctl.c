@@ -37,6 +37,7 @@
 #include "base/shmem.h"
 #include "bgworker/activity.h"
 #include "bgworker/launcher.h"
+#include "bgworker/startup_cleanup.h"
 #include "failover/promotion.h"
 #include "failover/slot_filter.h"
 #include "failover/slot_sync.h"
@@ -183,6 +184,7 @@ _PG_init(void)
 
 	shmem_install(shmem_areas, lengthof(shmem_areas));
 	store_refresh_install();
+	startup_cleanup_install();
 	walsender_hooks_install();
 	slot_watch_install();
 	server_funcs_install();
