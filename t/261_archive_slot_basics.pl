@@ -65,6 +65,16 @@ is(ids(sql($node, "$get, '$lsn{2}', NULL)")), '1', 'a get stops at upto_lsn');
 is(ids(sql($node, "$get, NULL, NULL)")), '2 3 4 5', 'the next goes on');
 ok(!is_archive_backed($node, 's'), '... and leaves an ordinary slot');
 
+seek_to($lsn{2});
+mark($node);
+my $state = sql($node, "SELECT slotctl.export_slots('{s}')");
+for my $call ("restore_slot('s')", "import_slots('$state')")
+{
+	sql($node, "SELECT pg_drop_replication_slot('s'); SELECT slotctl.$call");
+	is(ids(peek($node, 's')),
+		'2 3 4 5', ($call =~ s/\(.*//sr) . ' reaches there too');
+}
+
 # A hole in the archive.
 seek_to($lsn{1});
 my $segment = segment_of($node, $lsn{2});
