@@ -88,6 +88,9 @@ COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it w
 -- Ranges and changes
 --
 
+ALTER FOREIGN TABLE change_log ADD COLUMN root_table text;
+COMMENT ON COLUMN change_log.root_table IS 'the partitioned table at the top at the time, or else the table itself';
+
 --
 -- Undo
 --

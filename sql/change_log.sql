@@ -17,7 +17,7 @@ COMMIT;
 SELECT FROM slotctl.mark();
 TRUNCATE logged.a, logged.b;
 
-CREATE TEMP TABLE expected AS SELECT * FROM slotctl.changes(:'start');
+CREATE TEMP TABLE expected AS SELECT *, table_name AS root_table FROM slotctl.changes(:'start');
 SELECT commit_lsn AS lsn, commit_time AS time, xid FROM expected WHERE op = 'update' \gset
 
 -- The number of rows that a condition selects, or -1 if they are wrong.

@@ -37,7 +37,7 @@ SELECT count(*) FROM (
 	SELECT f::text FROM slotctl.changes(:'start', :'stop') f
 	INTERSECT SELECT c::text FROM c
 	INTERSECT SELECT slotctl.changes(:'start', :'stop')::text
-	INTERSECT SELECT l::text FROM l) alike;
+	INTERSECT SELECT regexp_replace(l::text, ',' || root_table || '[)]$', ')') FROM l) alike;
 SELECT to_jsonb(f) ? 'renamed' AS aliased FROM slotctl.changes(:'start', :'stop') f(renamed) LIMIT 1;
 SELECT change_no, ordinality FROM slotctl.changes(:'start', :'stop') WITH ORDINALITY;
 

@@ -1,4 +1,5 @@
-# Which rows a query of changes gives does not depend on the columns it selects.
+# Which rows a query of changes gives does not depend on the columns it selects,
+# and redo_sql finds a row only by what is really a key.
 use strict;
 use warnings FATAL => 'all';
 
@@ -38,6 +39,22 @@ for my $column (qw(xid old_row new_row redo_sql undo_sql note))
 
 	is($counts, '24012|0|t', "the same rows with $column");
 	like($messages, qr/was\.t does not exist/, 'and the same warning');
+}
+
+SKIP:
+{
+	skip 'NOT NULL ... NOT VALID is new in 18', 1 if major() < 18;
+	$session->query(
+		"CREATE TABLE nulls (k int UNIQUE, v text);
+		 INSERT INTO nulls VALUES (NULL, 'gone'), (NULL, 'stays');
+		 ALTER TABLE nulls ADD CONSTRAINT k_set NOT NULL k NOT VALID");
+	$start = mark($node);
+	$session->query("DELETE FROM nulls WHERE v = 'gone'");
+	is( $session->query(
+			"SELECT redo_sql FROM slotctl.changes('$start') \\gexec\nSELECT v FROM nulls"
+		),
+		'stays',
+		'a unique column that may still hold nulls is no key');
 }
 
 done_testing();

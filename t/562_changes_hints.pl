@@ -1,4 +1,5 @@
-# A query of changes that cannot find what it asks for says so.
+# A query of changes that cannot find what it asks for says so, and so does an
+# undo whose end is probably not what was meant.
 use strict;
 use warnings FATAL => 'all';
 
@@ -54,6 +55,34 @@ is( sql($node,
 	),
 	1,
 	'which works');
+
+my $undo = "SELECT count(*) FROM slotctl.undo";
+my $invoices = q{tables => ARRAY['"Invoice"']};
+warns_with(
+	$node,
+	"$undo(timestamptz '$time', now() + interval '2 hours', $invoices)",
+	'01000',
+	qr/in the future.*time zone/s,
+	'an undo warns of an end in the future');
+warns_with(
+	$node,
+	"$undo(timestamptz '$time', timestamptz '$time', $invoices)",
+	'01000',
+	qr/transaction $xid commits exactly at end_at/,
+	"and of an end at a commit's time");
+my $messages =
+  (attempt($node, "$undo(pg_lsn '$start', pg_lsn '$lsn', $invoices)"))[1];
+like($messages, qr/transaction $xid commits exactly at end_at/, 'or its LSN');
+like(
+	sql($node,
+		"SELECT slotctl.undo('$start', '"
+		  . hinted($messages)
+		  . "', $invoices)"),
+	qr/DELETE FROM/,
+	'the end that the hint gives includes that commit');
+is((attempt($node, "$undo(timestamptz '$time', $_, $invoices)"))[1],
+	'', "no warning for an end of $_")
+  for 'now()', "timestamptz 'infinity'";
 
 set_config($node, 'slotctl.history_retention' => "'0s'");
 await(

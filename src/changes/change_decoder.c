@@ -60,9 +60,10 @@ row_header(ChangeOp op, XLogRecPtr lsn, Oid relid, Oid file_number)
  * one of several cascades.  That reaches no table that the original did not.
  */
 static void
-send_truncate(const TableDesc *table, Relation relation, bool with_others,
+send_truncate(const CachedTable *cached, Relation relation, bool with_others,
 			  ReorderBufferChange *change)
 {
+	const TableDesc *table = cached->desc;
 	bool		is_partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 	RowWriter	writer;
 
@@ -74,6 +75,7 @@ send_truncate(const TableDesc *table, Relation relation, bool with_others,
 							 with_others && (is_partitioned || relation->rd_rel->relhastriggers) ?
 							 " CASCADE" : ""));
 	row_writer_text(&writer, CHANGE_NOTE, "TRUNCATE logs no old rows");
+	row_writer_text(&writer, CHANGE_ROOT_TABLE, cached->root_name);
 	row_writer_end(&writer);
 }
 
@@ -82,6 +84,7 @@ on_ddl(const DdlEvent *event)
 {
 	const char *schema_name = NameStr(event->table.schema);
 	const char *table_name = NameStr(event->table.name);
+	const char *root_name = NULL;
 	RowWriter	writer;
 
 	current.number++;
@@ -94,6 +97,10 @@ on_ddl(const DdlEvent *event)
 	}
 	if (!wants_op(OP_DDL) || !change_query_has_name(&query, schema_name, table_name))
 		return;
+	if (change_query_needs_root(&query))
+		root_name = historic_catalog_root(event->relid, event->kind == DDL_DROPPED ? event->before : NULL);
+	if (!change_query_has_root(&query, root_name))
+		return;
 	if (output->wants_ddl != NULL && !output->wants_ddl(event))
 		return;
 
@@ -101,6 +108,7 @@ on_ddl(const DdlEvent *event)
 	row_writer_begin(&writer, &query, row_header(OP_DDL, event->lsn, event->relid, InvalidOid),
 					 schema_name, table_name);
 	row_writer_text(&writer, CHANGE_NOTE, event->description);
+	row_writer_text(&writer, CHANGE_ROOT_TABLE, root_name);
 	row_writer_end(&writer);
 }
 
@@ -162,7 +170,7 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *transaction,
 
 		current.number++;
 		if (table->is_wanted && wants_op(OP_TRUNCATE))
-			send_truncate(table->desc, relations[i], nrelations > 1, change);
+			send_truncate(table, relations[i], nrelations > 1, change);
 	}
 
 	MemoryContextSwitchTo(caller);

@@ -205,7 +205,7 @@ is_key(HeapTuple tuple, TupleDesc table)
 	{
 		AttrNumber	attnum = index->indkey.values[i];
 
-		if (attnum <= 0 || !TupleDescAttr(table, attnum - 1)->attnotnull)
+		if (attnum <= 0 || !column_has_no_nulls(table, attnum - 1))
 			return false;
 	}
 	return true;

@@ -106,6 +106,7 @@ read_request(FunctionCallInfo fcinfo)
 
 	change_args_read(&request->query, fcinfo, ERROR);
 	change_args_read_xids(&request->query, fcinfo, ARG_XIDS);
+	change_args_check_end(&request->query, fcinfo);
 	if (PG_NARGS() > ARG_IGNORE_COLUMNS && !PG_ARGISNULL(ARG_IGNORE_COLUMNS))
 		request->ignore_columns = read_column_names(PG_GETARG_ARRAYTYPE_P(ARG_IGNORE_COLUMNS));
 	if (PG_NARGS() > ARG_MATCHING && !PG_ARGISNULL(ARG_MATCHING))
