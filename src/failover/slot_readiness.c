@@ -104,7 +104,7 @@ reason_for_archive(const ReplicationSlot *slot)
 		return NULL;
 	oldest = window_read().oldest.lsn;
 	if (XLogRecPtrIsInvalid(oldest) || oldest > slot->data.confirmed_flush)
-		return "This server's history does not reach back to its position.";
+		return "This server's history does not reach back to its position. If the primary's does, drop this server's keeper slot: the next one starts where the primary's window does.";
 	return NULL;
 }
 
