@@ -74,6 +74,14 @@ unlink glob "$archive/*.history $archive/*.partial";
 ok(sql($node, $queries{$_}) eq $from_pg_wal{$_}, "$_ reads the archive")
   for sort keys %queries;
 
+sql($node,
+	"SELECT pg_create_logical_replication_slot('later', 'test_decoding')");
+ok( sql($node,
+		"SELECT * FROM slotctl.peek_changes('later', '$end', NULL, 'restart-lsn', '$start')"
+	) eq $from_pg_wal{decode},
+	'so does an earlier start');
+sql($node, "SELECT pg_drop_replication_slot('later')");
+
 is(sql($node, "SELECT slotctl.flashback('$start', '$end')"),
 	151, 'so does flashback');
 is( sql($node,

@@ -336,7 +336,9 @@ first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 	if (!XLogRecPtrIsInvalid(known) && known == from)
 		return from;
 
-	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < oldest_wal)
+	/* A range needs only to read its WAL, which the archive may have. */
+	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) ||
+		plan.read_lsn < (XLogRecPtrIsInvalid(end) ? oldest_wal : wal_oldest_readable()))
 		position = restart_plan_first_position(oldest_wal, InvalidTransactionId);
 	while (!XLogRecPtrIsInvalid(position) && position >= from && earlier(known, position) != known &&
 		   restart_plan_make(position, PLAN_FROM_WAL, &plan))
