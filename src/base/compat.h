@@ -9,6 +9,7 @@
 #error "pg_slotctl supports PostgreSQL 14 to 18"
 #endif
 
+#include "access/genam.h"
 #include "access/heapam_xlog.h"
 #include "access/hio.h"
 #include "access/htup_details.h"
@@ -16,9 +17,11 @@
 #include "access/xlog.h"
 #include "catalog/pg_index.h"
 #include "commands/explain.h"
+#include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "optimizer/pathnode.h"
+#include "parser/parse_relation.h"
 #include "replication/output_plugin.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
@@ -26,6 +29,7 @@
 #include "storage/ipc.h"
 #include "storage/procarray.h"
 #include "storage/shm_mq.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
@@ -263,6 +267,50 @@ typedef ReorderBufferTupleBuf ChangeTuple;
 #define create_foreignscan_path(root, rel, target, rows, disabled, startup, total, keys, outer, path, clauses, private) \
 	create_foreignscan_path(root, rel, target, rows, startup, total, keys, outer, path, clauses, private)
 #endif
+
+/*
+ * The executor
+ */
+#if PG_VERSION_NUM < 160000
+#define ExecInsertIndexTuples(target, slot, estate, update, no_error, conflict, arbiters, summarizing) \
+	ExecInsertIndexTuples(target, slot, estate, update, no_error, conflict, arbiters)
+#define schema_aclcheck(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#else
+#define schema_aclcheck(schema, role, mode) object_aclcheck(NamespaceRelationId, schema, role, mode)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys) \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#endif
+
+/*
+ * Gives an executor state a range table of just this relation, which is locked.
+ * "updated" is as a range table entry has it.
+ */
+static inline void
+executor_set_target(EState *estate, Relation relation, Bitmapset *updated)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+#if PG_VERSION_NUM >= 160000
+	List	   *permissions = NIL;
+#endif
+
+	entry->rtekind = RTE_RELATION;
+	entry->relid = RelationGetRelid(relation);
+	entry->relkind = relation->rd_rel->relkind;
+	entry->rellockmode = AccessShareLock;
+#if PG_VERSION_NUM >= 180000
+	addRTEPermissionInfo(&permissions, entry)->updatedCols = updated;
+	ExecInitRangeTable(estate, list_make1(entry), permissions, bms_make_singleton(1));
+#elif PG_VERSION_NUM >= 160000
+	addRTEPermissionInfo(&permissions, entry)->updatedCols = updated;
+	ExecInitRangeTable(estate, list_make1(entry), permissions);
+#else
+	entry->updatedCols = entry->extraUpdatedCols = updated;
+	ExecInitRangeTable(estate, list_make1(entry));
+#endif
+}
 
 /*
  * WAL

@@ -30,7 +30,7 @@ write_statement(RowWriter *writer, ChangeColumn column, const DmlStatement *stat
 		return;
 
 	row_writer_begin_field(writer, column);
-	dml_deparse(writer->out, statement, NULL);
+	dml_deparse(writer->out, statement);
 	row_writer_end_field(writer);
 }
 

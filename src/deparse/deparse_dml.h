@@ -55,7 +55,4 @@ extern DmlStatement *dml_create(DmlKind kind, const TableDesc *table);
 extern void dml_deparse(StringInfo out, const DmlStatement *statement);
 extern void dml_deparse_where(StringInfo out, const DmlStatement *statement);
 
-/* For callers that still pass a third argument. */
-#define dml_deparse(out, statement, ...) dml_deparse(out, statement)
-
 #endif							/* SLOTCTL_DEPARSE_DML_H */

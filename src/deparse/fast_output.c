@@ -68,7 +68,7 @@ group_at(const struct varlena *number, int index)
 	return group;
 }
 
-/* As numeric_out(). */
+/* Write a numeric as numeric_out() does. */
 int
 fast_numeric_text(char *out, Datum value)
 {
@@ -103,7 +103,7 @@ fast_numeric_text(char *out, Datum value)
 	return (int) (next + scale - out);
 }
 
-/* As DatumGetNumeric(), for a finite value.  "out" is aligned for an int. */
+/* Copy a finite numeric with a full header.  "out" is aligned for an int. */
 int
 fast_numeric_copy(char *out, Datum value)
 {
@@ -118,7 +118,7 @@ fast_numeric_copy(char *out, Datum value)
 	return size;
 }
 
-/* As int64_to_numeric(), for any value.  "out" is aligned for an int. */
+/* Write what int64_to_numeric() gives, always.  "out" is aligned for an int. */
 int
 fast_integer_numeric(char *out, int64 value)
 {
@@ -169,7 +169,7 @@ put_date(char *out, int julian_day)
 	return out + sizeof(latest) - 1;
 }
 
-/* As timestamp_out() in the ISO style, or with separator 'T' as to_jsonb(). */
+/* Write a timestamp in the ISO style, or with separator 'T' as to_jsonb() does. */
 int
 fast_timestamp_text(char *out, Timestamp value, char separator)
 {
@@ -201,7 +201,7 @@ fast_timestamp_text(char *out, Timestamp value, char separator)
 	return (int) (next - out);
 }
 
-/* As timestamptz_out() in the ISO style and in UTC. */
+/* Write a timestamptz in the ISO style and in UTC. */
 int
 fast_utc_text(char *out, TimestampTz value)
 {
@@ -213,7 +213,7 @@ fast_utc_text(char *out, TimestampTz value)
 	return (int) (put_two_digits(out + length + 1, 0) - out);
 }
 
-/* As to_jsonb() of a timestamptz in that zone. */
+/* Write a timestamptz as to_jsonb() does in the given zone. */
 int
 fast_zoned_json(char *out, TimestampTz value, const pg_tz *zone)
 {

@@ -416,8 +416,8 @@ row_json_layout(TableDesc *table, pg_tz *zone)
 
 /*
  * Append a row's known values as a jsonb value less its length word.  The
- * output must be aligned for an int.  For use in a worker only: an error
- * leaves the time zone changed.
+ * output must be aligned for an int.  An error leaves the layout's time zone
+ * in force, so a backend must pass only its session's own.
  */
 void
 row_json_write(StringInfo out, const JsonLayout *layout, const Datum *values,

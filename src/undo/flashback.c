@@ -17,7 +17,6 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
-#include "base/compat_executor.h"
 #include "base/hash_table.h"
 #include "base/progress.h"
 #include "undo/flashback.h"

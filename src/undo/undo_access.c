@@ -23,7 +23,6 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
-#include "base/compat_executor.h"
 #include "undo/undo_access.h"
 
 /* What a search has seen. */

@@ -22,7 +22,6 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
-#include "base/compat_executor.h"
 #include "undo/undo_access.h"
 #include "undo/undo_write.h"
 
