@@ -32,23 +32,30 @@ set_restore_command($node,
 	"while [ %f = $slow_segment -a -e '$hold' ]; do sleep 0.05; done; "
 	  . restore_command($node));
 
-my ($stream, $messages);
+my ($consumer, $stream, $messages);
+
+sub kill_consumer
+{
+	$consumer->signal('KILL');
+	$consumer->finish;
+	return;
+}
 
 sub start_held_consumer
 {
 	append_to_file($hold, '');
 	($stream, $messages) = ('', '');
-	my $consumer = IPC::Run::start(receive_command($node, 's', @_),
+	$consumer = IPC::Run::start(receive_command($node, 's', @_),
 		'>', \$stream, '2>', \$messages);
 
 	await(sub { "row 1 arrives: $messages" },
 		sub { $consumer->pump_nb; ids($stream) eq '1' });
-	return $consumer;
+	return;
 }
 
 sql($node, "SELECT slotctl.create_slot('s', 'test_decoding', '$start')");
 set_config($node, wal_sender_timeout => "'4s'");
-my $consumer = start_held_consumer();
+start_held_consumer();
 my $held_at = sql($node, 'SELECT now()');
 
 # More WAL than the limit, while the slot is in use.
@@ -69,18 +76,18 @@ await('the stream goes on',
 is(ids($stream) . $messages,
 	'1 2 3',
 	'a reader outlives wal_sender_timeout and max_slot_wal_keep_size');
-$consumer->kill_kill;
+kill_consumer();
 wait_until_inactive($node, 's');
 set_config($node, wal_sender_timeout => "'60s'");
 
-$consumer = start_held_consumer(start => $start, earlier => 'rewind');
-$consumer->kill_kill;
+start_held_consumer(start => $start, earlier => 'rewind');
+kill_consumer();
 wait_until_inactive($node, 's');
 await('the fetched files are gone', sub { leftovers($node) !~ /pgsql_tmp/ });
 ok(is_archive_backed($node, 's'),
 	'a consumer that goes away during a fetch frees its slot');
 
-$consumer = start_held_consumer(start => $start, earlier => 'rewind');
+start_held_consumer(start => $start, earlier => 'rewind');
 ok($node->stop('fast', fail_ok => 1), 'a fetch does not hold up a shutdown');
 $consumer->finish;
 $node->start;
@@ -100,9 +107,10 @@ is(sql($node, 'SELECT array_agg(id ORDER BY id) FROM t', db => 'sub'),
 	'{1,2,3,4}', 'a subscription catches up through the archive');
 await('its slot is ordinary',
 	sub { mark($node); not is_archive_backed($node, 'sub') });
+sql($node, 'DROP SUBSCRIPTION sub', db => 'sub');
 
 # The mappings of a rewrite are held by nobody once its WAL has left pg_wal.
-$consumer = start_held_consumer(start => $start, earlier => 'rewind');
+start_held_consumer(start => $start, earlier => 'rewind');
 sql($node, 'ALTER TABLE t ADD v int; VACUUM FULL pg_attribute');
 sql($node, 'INSERT INTO t VALUES (5)');
 push_to_archive($node);
@@ -111,6 +119,6 @@ await('the stream ends',
 	sub { $consumer->pump_nb; $messages ne '' or ids($stream) =~ /5/ });
 like($messages, qr/ERROR|FATAL/,
 	'a rewrite of a catalog ends a running stream');
-$consumer->kill_kill;
+kill_consumer();
 
 done_testing();
