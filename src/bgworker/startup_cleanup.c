@@ -29,24 +29,74 @@
 
 static shmem_startup_hook_type next_startup_hook;
 
-/* Why the server must not have our slots; NULL if it may. */
-static const char *
-why_slots_must_go(void)
+/* How a slot's state file begins, in every supported version. */
+typedef struct StateFileStart
 {
-	/*
-	 * Newer servers refuse to start.  On the others, the slots would hold WAL
-	 * for ever.
-	 */
-	if (!EnableHotStandby && access(STANDBY_SIGNAL_FILE, F_OK) == 0)
-		return "With hot_standby off, no worker can keep it up to date.";
-	return NULL;
-}
+	uint32		header[4];
+	NameData	name;
+	Oid			database;
+	ReplicationSlotPersistency persistency;
+} StateFileStart;
+
+/* The slots that the server is about to load. */
+typedef struct SlotsOnDisk
+{
+	List	   *own;			/* names: first the keepers, then synced slots */
+	int			others;
+	bool		others_are_physical;
+} SlotsOnDisk;
 
 static bool
-is_own_slot(const char *name)
+starts_as_standby(void)
 {
-	return slot_name_is_valid(name) &&
-		(strncmp(name, KEEPER_PREFIX, strlen(KEEPER_PREFIX)) == 0 || slot_meta_read(name).role == SLOT_SYNCED);
+	return access(STANDBY_SIGNAL_FILE, F_OK) == 0;
+}
+
+/* A file that cannot be read counts as a persistent logical slot's. */
+static StateFileStart
+read_state_file(const char *name)
+{
+	FILE	   *file = AllocateFile(psprintf(SLOT_DIRECTORY "/%s/state", name), PG_BINARY_R);
+	StateFileStart state;
+
+	if (file == NULL || fread(&state, sizeof(state), 1, file) != 1)
+		state = (StateFileStart) {.database = OID_MAX, .persistency = RS_PERSISTENT};
+	if (file != NULL)
+		(void) FreeFile(file);
+	return state;
+}
+
+static SlotsOnDisk
+list_slots(void)
+{
+	DIR		   *directory = AllocateDir(SLOT_DIRECTORY);
+	SlotsOnDisk slots = {.others_are_physical = true};
+	const struct dirent *entry;
+
+	while ((entry = ReadDirExtended(directory, SLOT_DIRECTORY, LOG)) != NULL)
+	{
+		const char *name = entry->d_name;
+		StateFileStart state;
+
+		if (!slot_name_is_valid(name))
+			continue;
+		state = read_state_file(name);
+		if (state.persistency != RS_PERSISTENT)
+			continue;
+
+		/* After a promotion a synced slot is the consumer's only one. */
+		if (strncmp(name, KEEPER_PREFIX, strlen(KEEPER_PREFIX)) == 0)
+			slots.own = lcons(pstrdup(name), slots.own);
+		else if (starts_as_standby() && slot_meta_read(name).role == SLOT_SYNCED)
+			slots.own = lappend(slots.own, pstrdup(name));
+		else
+		{
+			slots.others++;
+			slots.others_are_physical &= !OidIsValid(state.database);
+		}
+	}
+	(void) FreeDir(directory);
+	return slots;
 }
 
 static void
@@ -65,28 +115,37 @@ remove_slot(const char *name, const char *reason)
 }
 
 static void
-remove_own_slots(const char *reason)
+remove_own_slots(void)
 {
-	DIR		   *directory = AllocateDir(SLOT_DIRECTORY);
-	const struct dirent *entry;
+	SlotsOnDisk slots = list_slots();
+	int			count = list_length(slots.own);
+	const char *reason;
 
-	while ((entry = ReadDirExtended(directory, SLOT_DIRECTORY, LOG)) != NULL)
+	/* If the server fails anyway, the setting will be put back: lose nothing. */
+	if (slots.others > max_replication_slots || (wal_level < WAL_LEVEL_LOGICAL && !slots.others_are_physical))
+		return;
+
+	/* Older servers would start without hot_standby, but hold WAL for ever. */
+	if (wal_level < WAL_LEVEL_LOGICAL)
+		reason = "With wal_level below logical, the server could not start with it.";
+	else if (!EnableHotStandby && starts_as_standby())
+		reason = "With hot_standby off, no worker can keep it up to date.";
+	else
 	{
-		if (is_own_slot(entry->d_name))
-			remove_slot(entry->d_name, reason);
+		reason = "There are more slots than max_replication_slots allows.";
+		count += slots.others - max_replication_slots;
 	}
-	(void) FreeDir(directory);
+	for (int i = 0; i < count; i++)
+		remove_slot(list_nth(slots.own, i), reason);
 }
 
 static void
 on_shmem_startup(void)
 {
-	const char *reason = IsUnderPostmaster ? NULL : why_slots_must_go();
-
 	if (next_startup_hook != NULL)
 		next_startup_hook();
-	if (reason != NULL)
-		remove_own_slots(reason);
+	if (!IsUnderPostmaster)
+		remove_own_slots();
 }
 
 /* For the postmaster, while it preloads the library. */
