@@ -373,6 +373,7 @@ cleanup_horizon(XLogReaderState *record)
 #if PG_VERSION_NUM < 170000
 #define ReplicationSlotCreate(name, logical, persistency, two_phase, failover, synced) \
 	ReplicationSlotCreate(name, logical, persistency, two_phase)
+#define CheckPointReplicationSlots(is_shutdown) CheckPointReplicationSlots()
 #endif
 
 #if PG_VERSION_NUM < 170000

@@ -95,10 +95,6 @@ catalog_churn_load(void)
 {
 	scanned_lsn = wal_end();
 	(void) state_file_read(CHURN_FILE, stretches, sizeof(stretches));
-
-	/* After recovery to an earlier point, they tell of WAL that is not ours. */
-	if (!RecoveryInProgress() && stretches[0].end > scanned_lsn)
-		memset(stretches, 0, sizeof(stretches));
 }
 
 /* Stores the sums for the next launcher. */
@@ -180,6 +176,13 @@ catalog_churn_observe(bool has_keepers)
 	XLogRecPtr	end = wal_end();
 	XLogRecPtr	from;
 	XLogReaderState *reader;
+
+	/*
+	 * After recovery to an earlier point, the stored sums tell of WAL that is
+	 * not ours.
+	 */
+	if (!RecoveryInProgress() && stretches[0].end > wal_end())
+		memset(stretches, 0, sizeof(stretches));
 
 	/* An asynchronous commit sends its messages before its WAL can be read. */
 	if (messages_seen != SharedInvalidMessageCounter)

@@ -80,14 +80,12 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 		db_standby_stop(in_recovery);
 		if (!in_recovery && (was_kept || order->was_enabled))
 			standby_wakeup_send();
-		result->has_led = !in_recovery;
 	}
 	else if (in_recovery)
 		db_standby_cycle(result);
 	else
 	{
 		db_standby_check_promotion();
-		result->has_led = true;
 		db_primary_cycle(order, result);
 	}
 	CommitTransactionCommand();

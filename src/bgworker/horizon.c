@@ -123,7 +123,7 @@ horizon_choose(TimestampTz retention_cutoff, XLogRecPtr release_lsn)
 	limit_by_xid_age(&choice);
 
 	/* What was released earlier stays so, until the window has passed it. */
-	if (XLogRecPtrIsInvalid(choice.mark.lsn) || TransactionIdFollowsOrEquals(choice.mark.xmin, release->checked_xmin))
+	if (XLogRecPtrIsInvalid(choice.mark.lsn) || TransactionIdFollows(choice.mark.xmin, release->checked_xmin))
 		*release = (CatalogRelease) {0};
 	choice.xmin = TransactionIdIsValid(release->checked_xmin) ? release->checked_xmin : choice.mark.xmin;
 	if (!XLogRecPtrIsInvalid(choice.mark.lsn))

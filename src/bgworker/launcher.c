@@ -57,6 +57,7 @@ typedef struct Database
 {
 	Oid			oid;
 	NameData	name;
+	Oid			tablespace;
 	bool		listed;			/* seen in the latest scan of pg_database */
 
 	bool		due;			/* a cycle is needed, whatever the activity */
@@ -154,6 +155,11 @@ list_database(Form_pg_database row)
 		databases = lappend(databases, database);
 		MemoryContextSwitchTo(caller);
 	}
+
+	/* A move ends the window, and the next one begins with a mark. */
+	if (database->result.enabled && database->tablespace != row->dattablespace)
+		database->due = database->mark_requested = true;
+	database->tablespace = row->dattablespace;
 	database->name = row->datname;
 	database->listed = true;
 }

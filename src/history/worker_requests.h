@@ -19,8 +19,6 @@ typedef struct CycleResult
 	bool		succeeded;
 	bool		is_stalled;		/* have cycles been failing for a while? */
 	bool		enabled;		/* does the database keep history? */
-	bool		has_led;		/* it ran on a primary, after any promotion
-								 * check */
 	XLogRecPtr	mark_lsn;		/* of the mark that it wrote, if any */
 	bool		needs_mark;		/* does the keeper wait for one more to move? */
 	TransactionId awaited_xmin; /* as in Window */

@@ -263,11 +263,7 @@ slot_shed_keeper(const char *name, XLogRecPtr restart_lsn, XLogRecPtr confirmed_
 		return false;
 
 	/* This is how the server saves slots that it has not acquired. */
-#if SERVER_SYNCS_SLOTS
 	CheckPointReplicationSlots(false);
-#else
-	CheckPointReplicationSlots();
-#endif
 
 	/* Whichever slot is in this place now, its saved xmin is safe to hold. */
 	SpinLockAcquire(&keeper->mutex);
