@@ -197,11 +197,10 @@ fails_with(
 	'the command is hidden',
 	user => 'reader');
 
+set_config($node, restart_after_crash => 'on');
 ($hanging, $pid) = start_hanging();
 kill 'KILL', $pid;
 all_goes_away('a crash of the backend');
-await('the server has stopped',
-	sub { not -e $node->data_dir . '/postmaster.pid' });
-$node->kill9;
+wait_until($node, 'SELECT true');
 
 done_testing();
