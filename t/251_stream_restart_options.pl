@@ -141,9 +141,31 @@ is( $node->safe_psql(
 		$node->safe_psql('postgres', $show)),
 	'its dynamic_library_path is its own');
 
-# A plugin that is named by a path cannot be wrapped.
+# Connectors create their slot and start it in one connection.  The exported
+# snapshot keeps a transaction open between the two.
 my ($pkglibdir) = run_command([ 'pg_config', '--pkglibdir' ]);
 my ($library) = glob "$pkglibdir/test_decoding.*";
+symlink $library, $node->data_dir . '/uncommon' or die $!;
+allow_plugins($node, 'uncommon');
+for my $plugin (qw(test_decoding uncommon))
+{
+	my (undef, undef, $messages) = $node->psql(
+		'postgres',
+		"SET dynamic_library_path = '\$libdir:${\ $node->data_dir}';
+		 CREATE_REPLICATION_SLOT new TEMPORARY LOGICAL $plugin EXPORT_SNAPSHOT;
+		 START_REPLICATION SLOT new LOGICAL 0/0 (\"restart-lsn\" 'FF/0');",
+		replication => 'database');
+
+	like(
+		$messages,
+		qr/in the future/,
+		"a new slot with $plugin takes the option");
+	wait_until($node,
+		"SELECT count(*) = 0 FROM pg_replication_slots WHERE slot_name = 'new'"
+	);
+}
+
+# A plugin that is named by a path cannot be wrapped.
 symlink $library, $node->data_dir . '/plugin.so' or die $!;
 allow_plugins($node, "'./plugin.so'");
 sql($node,

@@ -23,6 +23,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -119,18 +120,24 @@ set_path(const char *value)
 }
 
 /*
- * Puts the links of all present slots' plugins first in the path, if that is
- * possible.  Call it outside a transaction, whose abort would undo it.
+ * Makes a link for the plugin of every slot, and puts the links first in the
+ * path, if that is possible.  Inside a transaction the path is left as it is,
+ * since an abort would undo the change.
  */
 void
 plugin_links_enable(void)
 {
 	char	   *path;
 
-	plugin_links_disable();
 	if (!library_is_unchanged() || first_path_var_separator(directory) != NULL)
+	{
+		plugin_links_disable();
 		return;
+	}
 	make_links();
+	if (IsTransactionOrTransactionBlock())
+		return;
+	plugin_links_disable();
 
 	/* Only a reset tells whether the value is the session's own. */
 	path = pstrdup(Dynamic_library_path);

@@ -49,7 +49,14 @@ wrapped_startup(LogicalDecodingContext *context, OutputPluginOptions *options, b
 
 	if (plugin_startup != NULL)
 		plugin_startup(context, options, is_init);
-	if (!is_init)
+
+	/*
+	 * A new slot's snapshot may be exported, and then it is too late for
+	 * this.
+	 */
+	if (is_init)
+		plugin_links_enable();
+	else
 		stream_start(context, &option);
 }
 

@@ -42,16 +42,19 @@ is_decoding(void)
 	return MyReplicationSlot != NULL && SlotIsLogical(MyReplicationSlot);
 }
 
-/* No stream can begin in a transaction block. */
+/*
+ * No stream can begin in a transaction block.  One can follow a snapshot's
+ * export, whose transaction the next command ends.
+ */
 static void
 before_next_command(void)
 {
 	plugin_wrapper_reset();
 	archive_stream_end();
-	if (IsTransactionOrTransactionBlock())
-		return;
-	reader_check_connection();
-	plugin_links_enable();
+	if (!IsTransactionOrTransactionBlock())
+		reader_check_connection();
+	if (!IsTransactionBlock())
+		plugin_links_enable();
 }
 
 static int
