@@ -36,6 +36,7 @@
 
 #if PG_VERSION_NUM >= 150000
 #include "access/xlogrecovery.h"
+#include "catalog/pg_publication_namespace.h"
 #else
 #include "catalog/indexing.h"
 #endif
@@ -312,6 +313,26 @@ executor_set_target(EState *estate, Relation relation, Bitmapset *updated)
 #endif
 }
 
+/* The catalog of publications' schemas; InvalidOid where there is none. */
+#if PG_VERSION_NUM >= 150000
+#define PUBLICATION_SCHEMAS PublicationNamespaceRelationId
+#else
+#define PUBLICATION_SCHEMAS InvalidOid
+#endif
+
+/* The schema in a row of that catalog, if the row is this publication's. */
+static inline Oid
+published_schema(HeapTuple row, Oid publication)
+{
+#if PG_VERSION_NUM >= 150000
+	Form_pg_publication_namespace member = (Form_pg_publication_namespace) GETSTRUCT(row);
+
+	if (member->pnpubid == publication)
+		return member->pnnspid;
+#endif
+	return InvalidOid;
+}
+
 /*
  * WAL
  */
@@ -437,6 +458,18 @@ slot_is_invalidated(const ReplicationSlot *slot)
 #else
 	return XLogRecPtrIsInvalid(slot->data.restart_lsn) &&
 		!XLogRecPtrIsInvalid(slot->data.invalidated_at);
+#endif
+}
+
+/* Has the server invalidated it at max_slot_wal_keep_size? */
+static inline bool
+slot_has_lost_wal(const ReplicationSlot *slot)
+{
+#if PG_VERSION_NUM >= 160000
+	return slot->data.invalidated == RS_INVAL_WAL_REMOVED;
+#else
+	/* The server has no other cause, and unlike us it leaves the xmin. */
+	return slot_is_invalidated(slot) && TransactionIdIsValid(slot->data.catalog_xmin);
 #endif
 }
 

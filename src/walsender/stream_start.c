@@ -16,12 +16,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/defrem.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
 
 #include "base/audit.h"
 #include "base/compat.h"
 #include "base/settings.h"
+#include "position/publications.h"
 #include "position/slot_move.h"
 #include "slot/slot_access.h"
 #include "slot/slot_archive.h"
@@ -178,6 +180,29 @@ restart_context(LogicalDecodingContext *context, XLogRecPtr start)
 }
 
 /*
+ * Warns of the publications that pgoutput's consumer names and that are too
+ * young for it.  "confirmed" is where the slot was when the consumer connected.
+ */
+static void
+check_publications(const LogicalDecodingContext *context, XLogRecPtr requested, XLogRecPtr confirmed)
+{
+	const ReplicationSlot *slot = slot_read_acquired();
+	XLogRecPtr	start = Max(requested, slot->data.confirmed_flush);
+	ListCell   *cell;
+
+	if (strcmp(NameStr(slot->data.plugin), "pgoutput") != 0)
+		return;
+	foreach(cell, context->output_plugin_options)
+	{
+		DefElem    *option = lfirst(cell);
+
+		if (strcmp(option->defname, "publication_names") == 0)
+			publications_check_named(defGetString(option), lsn_min(start, wal_now()),
+									 start >= confirmed && start > slot_meta_offered_from(NameStr(slot->data.name)));
+	}
+}
+
+/*
  * For a walsender in its plugin's startup callback: checks the consumer, and
  * makes the context start where the consumer asks, moving the slot back if that
  * is needed and allowed.  Raises an error if the stream must not begin.
@@ -186,6 +211,7 @@ void
 stream_start(LogicalDecodingContext *context, const RestartOption *option)
 {
 	MemoryContext caller = CurrentMemoryContext;
+	XLogRecPtr	confirmed = MyReplicationSlot->data.confirmed_flush;
 	StartRequest request;
 
 	StartTransactionCommand();
@@ -201,6 +227,7 @@ stream_start(LogicalDecodingContext *context, const RestartOption *option)
 			rewind_slot(&request, option->is_given);
 		restart_context(context, request.position);
 	}
+	check_publications(context, request.position, confirmed);
 	if (slot_is_archive_backed(MyReplicationSlot))
 		archive_stream_begin(context, Max(request.position, MyReplicationSlot->data.confirmed_flush));
 	CommitTransactionCommand();
