@@ -19,6 +19,7 @@
 #include "bgworker/db_standby.h"
 #include "bgworker/db_worker.h"
 #include "bgworker/standby_wakeup.h"
+#include "failover/slot_revive.h"
 #include "history/history.h"
 #include "history/keeper.h"
 #include "history/store_cleanup.h"
@@ -86,8 +87,17 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 	else
 	{
 		db_standby_check_promotion();
+
+		/*
+		 * First so that standbys see no loss, then in case the keeper was
+		 * lost too.
+		 */
+		slot_revive_all();
 		db_primary_cycle(order, result);
+		slot_revive_all();
 	}
+	if (!in_recovery)
+		slot_revive_expire();
 	CommitTransactionCommand();
 	store_vacuum_if_due();
 }

@@ -11,6 +11,7 @@
 #include "base/compat.h"
 #include "failover/slot_filter.h"
 #include "failover/slot_readiness.h"
+#include "failover/slot_revive.h"
 #include "failover/slot_sync.h"
 #include "history/history.h"
 #include "history/window.h"
@@ -152,6 +153,8 @@ slot_readiness_reason(const ReplicationSlot *slot, const PublishedSlot *publishe
 {
 	const char *problem = slot_sync_problem_find(NameStr(slot->data.name));
 
+	if (slot_is_invalidated(slot) && slot->data.database == MyDatabaseId && !RecoveryInProgress())
+		problem = slot_revive_why_not(slot);
 	if (slot_is_invalidated(slot))
 		return psprintf("It has been invalidated.%s%s", problem ? " " : "", problem ? problem : "");
 	if (slot->data.persistency == RS_TEMPORARY)

@@ -201,13 +201,9 @@ const char *
 slot_move_restore_new(const SlotState *state, SlotRole role)
 {
 	NewSlot		new = {.state = state, .role = role, .event = SLOT_EVENT_RESTORED};
-	const char *refusal;
 
 	slot_create_ephemeral(NameStr(state->name), NameStr(state->plugin));
-	refusal = run_and_release(complete_new_slot, &new);
-	if (refusal == NULL)
-		slot_meta_set_offered_from(NameStr(state->name), state->confirmed_flush);
-	return refusal;
+	return run_and_release(complete_new_slot, &new);
 }
 
 /*
