@@ -156,7 +156,7 @@ sub every_column
 
 		compare_rows($schema);
 		report_speedup("every column, $identity{$schema} identity : wal2json",
-			$ours, $peer, 1.5);
+			$ours, $peer, $schema eq 'keyed' ? 3 : 1.5);
 	}
 	return;
 }

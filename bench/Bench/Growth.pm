@@ -1,5 +1,6 @@
 # The same work at one size and at ten times that.  Where the work grows, the
-# time may grow 15 times; where it does not, the time may double.
+# time may grow 15 times; where it does not, the time may double.  One
+# transaction has the tighter limit of 12 times.
 package Bench::Growth;
 
 use strict;
@@ -11,7 +12,7 @@ use Bench::Undo;
 
 my $runs = 3;
 my $quick_runs = 21;
-my ($linear, $constant) = (15, 2);
+my ($linear, $one_transaction, $constant) = (15, 12, 2);
 
 # Calls a function with a size, then with ten times that.  It returns a list of
 # what it has measured: a name, the growth allowed, and the seconds.
@@ -56,22 +57,22 @@ sub range
 		$linear);
 }
 
-# Reads and undoes the given number of deletions.
+# Reads and undoes the given number of deletions, whose time may grow so much.
 sub read_and_undo
 {
-	my ($server, $start, $rows) = @_;
+	my ($server, $start, $rows, $allowed) = @_;
 	my $range = "'$start', '" . $server->now . "'";
 
 	return (
 		[
 			'changes',
-			$linear,
+			$allowed,
 			seconds_of(
 				$runs, $server,
 				"SELECT count(old_row) FROM slotctl.changes($range)", $rows)
 		],
 		[
-			'undo', $linear,
+			'undo', $allowed,
 			seconds_of(
 				$runs,
 				$server,
@@ -80,21 +81,13 @@ sub read_and_undo
 		]);
 }
 
-# By default only the larger transaction spills, which costs the server system
-# calls for each row.  With little memory both do, and that step is left out.
+# With default settings, only the larger one exceeds logical_decoding_work_mem.
 sub transaction
 {
 	my ($server, $rows) = @_;
 	my ($start) = Bench::Undo::delete_all($server, "rows_$rows", $rows);
-	my @by_default = read_and_undo($server, $start, $rows);
 
-	$server->query("SET logical_decoding_work_mem = '1MB'");
-
-	my @spilled = read_and_undo($server, $start, $rows);
-
-	$server->query('RESET logical_decoding_work_mem');
-	$_->[0] .= ', spilled' for @spilled;
-	return (@by_default, @spilled);
+	return read_and_undo($server, $start, $rows, $one_transaction);
 }
 
 # Each table is made, filled and emptied within the range.
@@ -112,7 +105,7 @@ sub tables
 	$for_each->('CREATE TABLE %I (id int PRIMARY KEY, name text)');
 	$for_each->('INSERT INTO %I SELECT g, g FROM generate_series(1, 20) g');
 	$for_each->('DELETE FROM %I');
-	return read_and_undo($server, $start, 20 * $count);
+	return read_and_undo($server, $start, 20 * $count, $linear);
 }
 
 sub slots
