@@ -9,7 +9,10 @@ use Test::More;
 
 seed();
 
-my $node = start_node('main', conf => 'slotctl.mark_distance = 256kB');
+# On older minor releases, which name a slot gives a schema that is renamed under
+# an open transaction depends on what it decoded before.
+# A single decoder has decoded the same.
+my $node = start_node('main', conf => 'slotctl.max_parallel_decoders = 1');
 my ($main, @writers) = map { session($node) } 1 .. 3;
 
 $main->query(<<'SQL');

@@ -109,7 +109,7 @@ warn_before_window(XLogRecPtr oldest)
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("change_log does not reach as far back as the query asks"),
 			errdetail("Changes before position %X/%X are not shown.", LSN_FORMAT_ARGS(oldest)),
-			errhint("slotctl.history shows where the window starts; slotctl.changes() may reach further."));
+			errhint("slotctl.history shows where the window starts; slotctl.changes() may be able to start earlier."));
 }
 
 static bool
@@ -259,6 +259,6 @@ change_hints_after_empty_scan(const ChangeQuery *query)
 			ereport(WARNING,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("transaction %u may have committed before change_log starts", query->xids[0]),
-					errhint("slotctl.history shows where the window starts; slotctl.changes() may reach further."));
+					errhint("slotctl.history shows where the window starts; slotctl.changes() may be able to start earlier."));
 	}
 }

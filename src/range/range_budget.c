@@ -17,7 +17,9 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "miscadmin.h"
+#include "replication/logicallauncher.h"
 
 #include "base/bgw.h"
 #include "base/shmem.h"
@@ -32,7 +34,10 @@
 static int
 workers_free(void)
 {
-	return max_worker_processes - bgw_count(NULL);
+	/* The server's own launcher has its place, but does not run in recovery. */
+	int			not_running = RecoveryInProgress() && max_logical_replication_workers > 0 ? 1 : 0;
+
+	return max_worker_processes - bgw_count(NULL) - not_running;
 }
 
 /* How many more workers ordinary ranges may take; negative if they have too many. */

@@ -170,6 +170,7 @@ resume(RangeReader *reader, XLogRecPtr reached, DecoderState why)
 	ResourceOwner owner = CurrentResourceOwner;
 	RowPosition progress = {reached, reader->taken.lsn == reached ? reader->taken.rows : 0};
 	RangeTeam  *team = reader->team;
+	bool		ddl_was_unproven = team->shared->ddl_is_unproven;
 
 	reader->team = NULL;
 	range_team_end(team);
@@ -192,6 +193,15 @@ resume(RangeReader *reader, XLogRecPtr reached, DecoderState why)
 	CurrentResourceOwner = reader->owner;
 	start_team(reader, why == DECODER_GAVE_WAY ? GIVE_WAY_MS : 0);
 	CurrentResourceOwner = owner;
+
+	/* Skipping by count could then lose a row, or give one twice. */
+	if (reader->given.lsn >= reached && (ddl_was_unproven || reader->team->shared->ddl_is_unproven))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot go on exactly within the transaction committed at %X/%X",
+					   LSN_FORMAT_ARGS(reader->given.lsn)),
+				errdetail("No slot has held the catalog rows for the DDL in the range."),
+				errhint("Read the range without a pause, for instance into a table."));
 	error_context_stack = context.previous;
 }
 

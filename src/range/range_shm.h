@@ -61,6 +61,8 @@ typedef struct RangeShared
 	/* Counts up while the leader takes rows, or waits for them. */
 	pg_atomic_uint32 leader_activity;
 	volatile DecoderState state[MAX_DECODERS];
+	volatile bool ddl_is_unproven;	/* so a transaction's rows may vary in
+									 * number */
 
 	/*
 	 * Once all workers that can start have, the leader assigns the shares and

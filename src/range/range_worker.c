@@ -132,6 +132,8 @@ reserve_and_verify(const ProofScope *scope)
 	}
 	share.plan = point.plan;
 	limits = point.limits;
+	if (!XLogRecPtrIsInvalid(limits.unproven_ddl))
+		shared->ddl_is_unproven = true;
 	(void) marks_first(marks_from_lsn(share.plan.restart_lsn, BackwardScanDirection), &mark);
 	redo_lsn = mark.redo;
 	CommitTransactionCommand();
