@@ -134,4 +134,16 @@ is( sql($node,
 	't',
 	'the rest still works');
 
+# The same for a shared catalog, which leaves no trace in this database.
+$start = mark($node);
+sql($node, 'VACUUM FULL pg_authid', db => 'template1');
+switch_wal($node, 3);
+mark($node);
+like(
+	sql($node,
+		"SELECT oldest_lsn > '$start', limited_by, detail FROM slotctl.history"
+	),
+	qr/^t\|unreadable\|.*shared catalog/,
+	'so does a rewrite of a shared catalog from another database');
+
 done_testing();

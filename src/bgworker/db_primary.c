@@ -44,20 +44,15 @@ static HorizonChoice
 begin_cycle(const CycleOrder *order)
 {
 	bool		had_keeper = keeper_read(MyDatabaseId) != NULL;
-	HorizonChoice choice = {0};
-	const char *why_anew;
 
 	if (keeper_acquire())
 		return horizon_choose(order->retention_cutoff, order->release_lsn);
 
 	keeper_create(GetRedoRecPtr());
-	why_anew = horizon_why_anew(had_keeper);
-	if (why_anew != NULL)
-		window_state_set_limit(&choice.state, LIMIT_UNREADABLE, why_anew);
 
 	/* The first mark comes after this, so its xmin is no older. */
 	slot_reserve_catalog(GetLatestSnapshot()->xmin);
-	return choice;
+	return horizon_begin(had_keeper);
 }
 
 /*

@@ -9,7 +9,12 @@
 #include "postgres.h"
 
 #include "access/xlog_internal.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_control.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_replication_origin.h"
+#include "common/hashfn.h"
+#include "utils/fmgrprotos.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
@@ -47,6 +52,20 @@ limit_by_retention(HorizonChoice *choice, TimestampTz cutoff)
 	if (marks_first(marks_from_time(cutoff, BackwardScanDirection), &aged) && aged.lsn > choice->mark.lsn &&
 		restart_plan_make(aged.lsn, PLAN_FROM_MARKS, &plan))
 		apply_limit(choice, plan.read_lsn, InvalidTransactionId, LIMIT_RETENTION, NULL);
+}
+
+/* Notes in *state whether a shared catalog that decoding can read has been rewritten. */
+static void
+watch_shared_catalogs(WindowState *state)
+{
+	static const Oid catalogs[] = {AuthIdRelationId, DatabaseRelationId, ReplicationOriginRelationId};
+	uint32		files = 0;
+
+	for (size_t i = 0; i < lengthof(catalogs); i++)
+		files = hash_combine(files, DatumGetObjectId(DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(catalogs[i]))));
+	if (state->shared_files != 0 && state->shared_files != files)
+		state->shared_rewrite_lsn = wal_now();
+	state->shared_files = files;
 }
 
 /*
@@ -111,13 +130,16 @@ horizon_choose(TimestampTz retention_cutoff, XLogRecPtr release_lsn)
 	const ReplicationSlot *keeper = slot_read_acquired();
 	HorizonChoice choice = {.state = window_state_read(MyDatabaseId)};
 	CatalogRelease *release = &choice.state.release;
+	XLogRecPtr	local = lsn_max(keeper->data.restart_lsn, keeper_oldest_allowed());
 
 	(void) window_first_mark(keeper->data.confirmed_flush,
 							 window_state_xmin(&choice.state, keeper->data.catalog_xmin), &choice.mark);
 	limit_by_retention(&choice, retention_cutoff);
 	if (keeper_is_limited_to_pg_wal())
-		apply_limit(&choice, lsn_max(keeper->data.restart_lsn, keeper_oldest_allowed()), InvalidTransactionId,
-					LIMIT_WAL_SIZE, NULL);
+		apply_limit(&choice, local, InvalidTransactionId, LIMIT_WAL_SIZE, NULL);
+	watch_shared_catalogs(&choice.state);
+	apply_limit(&choice, Min(choice.state.shared_rewrite_lsn, local), InvalidTransactionId, LIMIT_UNREADABLE,
+				"A shared catalog was rewritten, and the mapping files that earlier changes need are kept only with the WAL in pg_wal.");
 	if (!wal_is_present(keeper->data.restart_lsn))
 		apply_limit(&choice, wal_oldest(), InvalidTransactionId, LIMIT_UNREADABLE, window_missing_wal_detail());
 	limit_by_xid_age(&choice);
@@ -148,12 +170,9 @@ wal_level_was_lowered(const Mark *mark)
 	return lowered;
 }
 
-/*
- * For a keeper that is being created: returns the sentence that tells what
- * ended the previous window, or NULL if there was none.
- */
-const char *
-horizon_why_anew(bool was_invalidated)
+/* The sentence that tells what ended the previous window; NULL if there was none. */
+static const char *
+why_anew(bool was_invalidated)
 {
 	Mark		newest;
 
@@ -164,4 +183,19 @@ horizon_why_anew(bool was_invalidated)
 	if (wal_level_was_lowered(&newest))
 		return "The server ran with wal_level below logical, so history began anew.";
 	return "The previous keeper was dropped, or left behind by a backup or a failover, so history began anew.";
+}
+
+/*
+ * The choice for a keeper that is being created: it needs a new mark.  Set
+ * was_invalidated if it replaces one that the server has invalidated.
+ */
+HorizonChoice
+horizon_begin(bool was_invalidated)
+{
+	const char *detail = why_anew(was_invalidated);
+	HorizonChoice choice = {0};
+
+	window_state_set_limit(&choice.state, detail != NULL ? LIMIT_UNREADABLE : LIMIT_START, detail);
+	watch_shared_catalogs(&choice.state);
+	return choice;
 }

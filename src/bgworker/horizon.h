@@ -18,6 +18,6 @@ typedef struct HorizonChoice
 } HorizonChoice;
 
 extern HorizonChoice horizon_choose(TimestampTz retention_cutoff, XLogRecPtr release_lsn);
-extern const char *horizon_why_anew(bool was_invalidated);
+extern HorizonChoice horizon_begin(bool was_invalidated);
 
 #endif							/* SLOTCTL_HORIZON_H */

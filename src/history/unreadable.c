@@ -18,6 +18,8 @@
  * Nothing is stored about them.  Each leaves a dead catalog row, which stays
  * for as long as any slot holds the time before it.  So an event is known from
  * the moment of its commit, on standbys too, and whether or not a worker runs.
+ * The exception is a shared catalog that is rewritten from another database, which
+ * leaves its row there; bgworker/horizon.c looks out for that.
  */
 #include "postgres.h"
 

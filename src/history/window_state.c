@@ -43,6 +43,7 @@ window_state_write(Oid database, const WindowState *state, int elevel)
 	WindowState old = window_state_read(database);
 
 	if (old.limit != state->limit || strcmp(old.detail, state->detail) != 0 ||
+		old.shared_files != state->shared_files ||
 		old.release.needed_xmin != state->release.needed_xmin ||
 		old.release.checked_xmin != state->release.checked_xmin)
 		state_file_write(state_path(database), state, sizeof(*state), elevel);

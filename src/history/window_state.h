@@ -5,6 +5,8 @@
 #ifndef SLOTCTL_WINDOW_STATE_H
 #define SLOTCTL_WINDOW_STATE_H
 
+#include "access/xlogdefs.h"
+
 #include "history/catalog_release.h"
 
 /* Why a window starts where it does.  The values are stored on disk. */
@@ -23,6 +25,9 @@ typedef struct WindowState
 	WindowLimit limit;			/* what last moved the window's start */
 	char		detail[256];	/* a sentence that tells more, or empty */
 	CatalogRelease release;
+	uint32		shared_files;	/* a hash of the shared catalogs' file
+								 * numbers; 0 if not known */
+	XLogRecPtr	shared_rewrite_lsn; /* after the last change to that */
 } WindowState;
 
 extern WindowState window_state_read(Oid database);
