@@ -2,6 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Bench::Archive;
 use Bench::AsOf;
 use Bench::Decoding;
 use Bench::Flashback;
@@ -27,6 +28,7 @@ my @rows = (
 	xids => \&Bench::Flashback::by_xids,
 	memory => \&Bench::Undo::memory,
 	as_of => \&Bench::AsOf::million_rows,
+	archive => \&Bench::Archive::catching_up,
 	growth => \&Bench::Growth::all,
 	pgbench => \&Bench::Overhead::pgbench);
 my %row = @rows;
