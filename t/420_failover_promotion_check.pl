@@ -94,6 +94,19 @@ chmod 0700, $folder or die $!;
 $node->start;
 is(ids(sql($node, $peek)), '1 2', 'a restart does not forget the check');
 
+# The new primary writes more than a standby would trust without a mark.
+($node, $launcher) = promote_unchecked('late',
+	sub { set_config($_[0], 'slotctl.mark_distance' => "'1MB'") });
+sql($node,
+	"ALTER TABLE t RENAME id TO n;
+	 SELECT pg_logical_emit_message(false, 'pad', repeat('x', 65 << 20))");
+resume($launcher);
+is(ids(peek($node, 'sound')), '1 2', 'a late check costs no sound slot');
+my $position = position_of($node, 'sound');
+sql($node, "SELECT pg_drop_replication_slot('sound')");
+is(ids(sql($node, "SELECT data FROM slotctl.decode('$position')")),
+	'1 2', 'and no history');
+
 # A former primary replays a new primary's DDL with no worker to look on.
 my ($one, $two) =
   start_pair('demoted', conf => 'slotctl.history_retention = 0');

@@ -208,6 +208,8 @@ check_slots(void)
 {
 	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
 	SyncContext sync = {.after_promotion = true};
+	TransactionId keeper_xmin;
+	const char *why_not;
 	Mark		newest;
 	ListCell   *cell;
 
@@ -239,13 +241,27 @@ check_slots(void)
 	 */
 	sync.how.trust_horizon = keeper != NULL && slot_is_usable(keeper) &&
 		TransactionIdIsValid(keeper->data.catalog_xmin);
+
+	/*
+	 * Each slot, and the keeper, has held its own catalog rows since the
+	 * promotion.  So however late this check comes, it can be judged by the
+	 * WAL before that.  The keeper may then claim no more than it has held.
+	 */
+	keeper_xmin = sync.horizon_xmin;
+	if (!TransactionIdIsValid(sync.horizon_xmin) && sync.newest_mark < timeline_begin())
+	{
+		keeper_xmin = sync.horizon_xmin = verify_standby_horizon_at(timeline_begin(), &why_not);
+		if (sync.how.trust_horizon && TransactionIdIsValid(keeper_xmin) &&
+			TransactionIdPrecedes(keeper_xmin, keeper->data.catalog_xmin))
+			keeper_xmin = keeper->data.catalog_xmin;
+	}
 	slot_sync_update(&sync);
 
-	if (!sync.how.trust_horizon || !TransactionIdIsValid(sync.horizon_xmin))
+	if (!sync.how.trust_horizon || !TransactionIdIsValid(keeper_xmin))
 		(void) keeper_drop();
 	else if (keeper_acquire())
 	{
-		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, sync.horizon_xmin);
+		keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, keeper_xmin);
 		ReplicationSlotRelease();
 	}
 }

@@ -53,13 +53,12 @@ breaks_horizon(XLogReaderState *record, TransactionId xmin)
 
 /*
  * The xmin from which the primary that wrote the newest mark has kept catalog
- * rows, checked against the WAL since.  If that is not known, returns
- * InvalidTransactionId and a sentence in *why_not.
+ * rows, checked against the WAL from there up to "now".  If that is not known,
+ * returns InvalidTransactionId and a sentence in *why_not.
  */
 TransactionId
-verify_standby_horizon(const char **why_not)
+verify_standby_horizon_at(XLogRecPtr now, const char **why_not)
 {
-	XLogRecPtr	now = wal_now();
 	XLogReaderState *reader;
 	Mark		newest;
 
@@ -82,6 +81,13 @@ verify_standby_horizon(const char **why_not)
 	}
 	wal_close(reader);
 	return *why_not == NULL ? newest.horizon_xmin : InvalidTransactionId;
+}
+
+/* The same, for all the WAL that this server has. */
+TransactionId
+verify_standby_horizon(const char **why_not)
+{
+	return verify_standby_horizon_at(wal_now(), why_not);
 }
 
 /*

@@ -7,6 +7,7 @@
 
 #include "restart/restart_plan.h"
 
+extern TransactionId verify_standby_horizon_at(XLogRecPtr now, const char **why_not);
 extern TransactionId verify_standby_horizon(const char **why_not);
 extern bool verify_standby_covers(const RestartPlan *plan);
 extern bool verify_on_standby(const RestartPlan *plan);
