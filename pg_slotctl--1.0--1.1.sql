@@ -2,7 +2,8 @@
 
 -- Users' views and grants depend on the objects of 1.0, so none of those is
 -- dropped or changes its result.  A standby may still run the library of 1.0,
--- so the storage relations of 1.0 keep their columns.
+-- so the storage relations of 1.0 keep their columns.  That library lacks the
+-- new C functions, so there the views of 1.0 give NULL in their new columns.
 
 --
 -- History
@@ -13,10 +14,23 @@ CREATE FUNCTION history_window(OUT state text, OUT detail text,
                                OUT last_mark_time timestamptz, OUT retained_bytes bigint,
                                OUT limited_by text, OUT oldest_local_lsn pg_lsn)
 AS 'MODULE_PATHNAME', 'slotctl_history_window' LANGUAGE C;
-COMMENT ON FUNCTION history_window IS 'internal: the row of the history view';
+COMMENT ON FUNCTION history_window IS 'internal: every column of the history view';
 COMMENT ON FUNCTION history_status IS 'internal: the first six columns of the history view';
 
-CREATE OR REPLACE VIEW history AS SELECT * FROM history_window();
+CREATE FUNCTION history_rows()
+RETURNS TABLE (state text, detail text, oldest_lsn pg_lsn, oldest_time timestamptz,
+               last_mark_time timestamptz, retained_bytes bigint,
+               limited_by text, oldest_local_lsn pg_lsn)
+LANGUAGE plpgsql ROWS 1 AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM slotctl.history_window();
+EXCEPTION WHEN undefined_function THEN
+    RETURN QUERY SELECT *, NULL::pg_catalog.text, NULL::pg_catalog.pg_lsn FROM slotctl.history_status();
+END
+$$;
+COMMENT ON FUNCTION history_rows IS 'internal: the row of the history view, with either library';
+
+CREATE OR REPLACE VIEW history AS SELECT * FROM history_rows();
 
 --
 -- Slots and their events
@@ -78,10 +92,23 @@ CREATE FUNCTION slot_states(OUT slot_name name, OUT database name, OUT plugin na
                             OUT state text)
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'slotctl_slot_states' LANGUAGE C ROWS 10;
-COMMENT ON FUNCTION slot_states IS 'internal: the rows of the slots view';
+COMMENT ON FUNCTION slot_states IS 'internal: every column of the slots view';
 COMMENT ON FUNCTION slot_status IS 'internal: the rows of the slots view, without state';
 
-CREATE OR REPLACE VIEW slots AS SELECT * FROM slot_states();
+CREATE FUNCTION slot_rows()
+RETURNS TABLE (slot_name name, database name, plugin name, confirmed_flush_lsn pg_lsn,
+               lag_bytes bigint, lag_time interval, failover_ready boolean, reason text,
+               state text)
+LANGUAGE plpgsql ROWS 10 AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM slotctl.slot_states();
+EXCEPTION WHEN undefined_function THEN
+    RETURN QUERY SELECT *, NULL::pg_catalog.text FROM slotctl.slot_status();
+END
+$$;
+COMMENT ON FUNCTION slot_rows IS 'internal: the rows of the slots view, with either library';
+
+CREATE OR REPLACE VIEW slots AS SELECT * FROM slot_rows();
 COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it would survive a failover';
 
 --

@@ -11,7 +11,8 @@ use Test::More;
 my %open_to = (
 	plain => qr/^$/,
 	monitor =>
-	  qr/^(?:history|history_status|slots|slot_status|slot_states|lsn_at|time_at
+	  qr/^(?:history|history_status|history_window|history_rows|lsn_at|time_at
+		|slots|slot_status|slot_states|slot_rows
 		|slot_events|slot_event_rows|slot_event_log|timelines|timeline_rows
 		|progress|progress_status
 		|consistent_point|txn_lsn_time|carried_slots|history_disabled)$/x);

@@ -111,7 +111,11 @@ sub everything_works
 		mark($primary);
 		wait_for_sync($primary, $standby, $_) for qw(cdc past);
 		wait_for_history($standby);
-		pass('the standby follows');
+		is( sql($standby,
+				"SELECT h.state, slot_name, failover_ready
+				 FROM (SELECT * FROM slotctl.history) h, slotctl.slots ORDER BY 2"),
+			"ready|cdc|t\nready|past|t",
+			'the standby follows');
 	};
 }
 
