@@ -9,20 +9,14 @@
  *			 commit record starts at or after that LSN.
  * range	 The transactions after one position and not after another.
  * exact	 What an ordinary slot that existed all along would have given.
+ * refusal	 The sentences that say why an answer could not be exact.
  * mark		 A running-transactions record, and its row in txn_lsn_time.
  * keeper	 The slot that holds WAL and catalog rows for a database's past.
- * floor	 The oldest mark, and the oldest xmin, that the keeper holds.
+ * horizon	 The oldest mark, and the oldest xmin, that the keeper holds.
  * window	 The positions that the marks and the keeper can serve.
- * plan		 Where decoding restarts, so as to be exact from a position on.
- * pin		 A slot's hold on older WAL and catalog rows, in memory only.
- * witness	 A slot that has held all that a plan needs, and so proves it.
- * refusal	 The sentences that say why an answer could not be exact.
- * round	 One visit of a worker to a database: it leads on a primary, and
- *			 follows on a standby.
- * carried	 A slot whose state the marks bring to standbys, which keep a copy.
- * note		 What this server knows about a slot, in a file beside it.
- * fork		 Where a promoted standby left its primary's timeline.
- * takeover	 The check of all copies that follows a promotion.
+ * cycle	 One visit of a background worker to a database.
+ *
+ * CONTRIBUTING.md has a map of the folders.
  */
 #include "postgres.h"
 

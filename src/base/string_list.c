@@ -8,6 +8,7 @@
 
 #include "base/string_list.h"
 
+/* Appends the list in the form that string_list_unpack() reads. */
 void
 string_list_pack(StringInfo out, const List *strings)
 {
@@ -29,6 +30,7 @@ string_list_unpack(StringInfo in)
 	return strings;
 }
 
+/* Does the list have an equal string? */
 bool
 string_list_has(const List *strings, const char *string)
 {

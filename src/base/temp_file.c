@@ -20,6 +20,7 @@ temp_file_write(File file, off_t offset, void *data, int size)
 				errmsg("could not write to file \"%s\": %m", FilePathName(file)));
 }
 
+/* Reading past the end of the file is an error. */
 void
 temp_file_read(File file, off_t offset, void *data, int size)
 {
@@ -35,6 +36,7 @@ temp_file_read(File file, off_t offset, void *data, int size)
 				errmsg("could not read file \"%s\": read %zd of %d", FilePathName(file), got, size));
 }
 
+/* Cuts the file down to that size. */
 void
 temp_file_truncate(File file, off_t size)
 {

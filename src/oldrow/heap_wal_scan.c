@@ -3,13 +3,18 @@
  *	  A second scan of the WAL, beside decoding, that keeps the page history of
  *	  each table whose old rows are asked for.
  *
- * Invariant: the history of a followed table has been given every record of that
- * table from scan->start up to and including the one at scan->last.
+ * A table's history (page_history.c) knows which tuple each change replaced, but
+ * is right only if it has missed no record.  Hence the invariant: the history of
+ * a followed table has been given every record of that table, in WAL order, from
+ * scan->start up to and including the one at scan->last.  A start that is too
+ * late then gives a missing row, never a wrong one.
  *
  * Nothing is read until the first old row is asked for.  The scan then begins at
  * the range's restart point.  Once it has caught up with the decoder, it takes
  * the records that the decoder reads.  If a tuple turns out to be older than the
- * scan's start, the scan begins again from further back, at most twice.
+ * scan's start, the caller has the scan begin again from further back: first at
+ * the checkpoint before the restart point, then at the oldest WAL in pg_wal or,
+ * with an archive, at least one more checkpoint back.
  *
  * A table is followed from the first request for one of its rows.  It catches up
  * by reading again the stretch of WAL in which it had records.  Many tables would
@@ -40,6 +45,7 @@
 #define ALLOWED_REREADS 3
 #define ALLOWED_BYTES_PER_FILE 4096
 
+/* Which records a table's history gets: none, those read again, or new ones. */
 typedef enum Interest
 {
 	IGNORED,
@@ -68,7 +74,7 @@ struct HeapWalScan
 	XLogRecPtr	swept_at;		/* or the start, before the first sweep */
 	uint64		caught_up;		/* bytes of WAL read again since then */
 
-	HeapWalScanStart point;
+	HeapWalScanStart point;		/* how far back the scan has been asked to go */
 	XLogRecPtr	start;
 	XLogRecPtr	last;			/* start of the last record taken, or invalid */
 	XLogReaderState *reader;	/* falls behind while the decoder's is shared */
@@ -217,7 +223,8 @@ track_image_setting(HeapWalScan *scan, XLogReaderState *record)
 
 /*
  * Whether full_page_writes was off anywhere in the scan before lsn.  Where
- * the WAL does not tell, today's setting stands in.
+ * the WAL does not tell, today's setting stands in.  That is a guess, good only
+ * for saying why a row is missing.
  */
 bool
 heap_wal_scan_images_were_off(const HeapWalScan *scan, XLogRecPtr lsn)

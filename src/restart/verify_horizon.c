@@ -2,15 +2,19 @@
  * verify_horizon.c
  *	  Showing that another slot has protected what a plan needs.
  *
- * A plan needs the catalog rows that its xmin or a later transaction replaced,
- * and the mappings of catalogs rewritten after its restart_lsn.  They still
- * exist if some logical slot, the protecting slot, has held them without a
- * break.  Callers reserve first, so the answer stays true.
+ * A plan (restart_plan.h) names the restart_lsn and the xmin from which decoding
+ * is to start.  It needs the catalog rows that this xmin or a later transaction
+ * replaced.  They still exist if some logical slot, the protecting slot, has
+ * held them without a break.  The caller has already made its own slot hold
+ * them (slot_reserve.c), so the answer stays true.
  *
  * What a slot has held is its claim: an LSN and an xmin.  The xmin alone would
  * show nothing.  Standby feedback, or one of our reservations, can move the
  * server's horizon back over rows that are gone, and a slot created then
  * inherits it.  Those rows were replaced before that slot's restart_lsn, though.
+ * So a slot protects a plan only if neither part of its claim is later than the
+ * plan's.  The LSN is the slot's restart_lsn; for a keeper (history/keeper.c) it
+ * is confirmed_flush, where its window starts.
  *
  * The invariant is that no claim covers more than was really held:
  *
@@ -18,11 +22,17 @@
  * - A slot that is being moved claims what it held before (slot_reserve.c).
  * - A slot that we placed under a protecting slot took over a true claim.
  * - Before we place a slot with no protecting slot, we raise the cluster's limit
- *   (held_horizon.c) to what is really held.  It cuts the claim of every user's
- *   slot, and so covers that slot and whatever is copied from it.
+ *   (held_horizon.c) to what is really held.  No claim of a user's slot reaches
+ *   back past the limit, which covers that slot and whatever is copied from it.
  * - A keeper is never given more than has been verified, so its claim is not cut.
  *
- * No slot holds back replay.  For standbys, see verify_standby.c.
+ * No slot holds back replay, so for WAL that this server has replayed, a claim
+ * counts only if the slot would have been invalidated by harm.  The usual proof
+ * on a standby is in verify_standby.c.
+ *
+ * A plan also needs files in pg_logical: the mappings of catalogs rewritten after
+ * its restart_lsn, and perhaps a snapshot.  verify_by_slot() says nothing of
+ * those.  The last three functions do.
  */
 #include "postgres.h"
 
@@ -67,7 +77,12 @@ verify_slot_claim(const ReplicationSlot *slot, Horizon *claim)
 	return claim_under(slot, held_horizon_read(), claim);
 }
 
-/* Can replay have removed rows since lsn without the slot showing it? */
+/*
+ * Can replay have removed rows since lsn without the slot showing it?  From 16
+ * on, replay invalidates a slot that it harms, but only for rows of the slot's
+ * own database.  Before 16 only our promotion check does, and a slot that has
+ * passed it is SLOT_ORIGINAL.
+ */
 static bool
 replay_may_have_harmed(const ReplicationSlot *slot, XLogRecPtr lsn)
 {
@@ -81,7 +96,7 @@ replay_may_have_harmed(const ReplicationSlot *slot, XLogRecPtr lsn)
 	return !SERVER_DECODES_IN_RECOVERY && (in_recovery || role != SLOT_ORIGINAL);
 }
 
-/* Is there a protecting slot for the plan? */
+/* Has some slot held the plan's catalog rows without a break? */
 bool
 verify_by_slot(const RestartPlan *plan)
 {
@@ -162,7 +177,10 @@ verify_files_are_held(XLogRecPtr lsn)
 	return false;
 }
 
-/* Is a reader that starts at restart_lsn consistent at once? */
+/*
+ * Is a reader that starts at restart_lsn consistent at once?  It is if there is
+ * a snapshot file for that LSN, or if no transaction was running there.
+ */
 bool
 verify_has_snapshot(XLogRecPtr restart_lsn)
 {
@@ -185,8 +203,8 @@ verify_has_snapshot(XLogRecPtr restart_lsn)
 }
 
 /*
- * The first LSN from lsn on after which no catalog was rewritten.  Reads the
- * WAL.
+ * The first LSN from lsn on after which no catalog was rewritten, so that
+ * decoding from there needs no mapping file.  Reads all WAL since lsn.
  */
 XLogRecPtr
 verify_mappings_since(XLogRecPtr lsn)

@@ -3,12 +3,12 @@
  *	  Changing the fields of the acquired slot.
  *
  * The server has no interface for giving a slot a position, so we set the
- * fields of ReplicationSlot ourselves.  Only this file and slot_reserve.c do
+ * fields of ReplicationSlot ourselves.  Only the files of this folder do
  * that, and they follow the rules that the server's own code follows:
  *
  * - Only the process that has acquired a slot changes it, under the slot's
- *   mutex, so that others never see half of a change.  The one exception is
- *   slot_shed_keeper().
+ *   mutex, so that others never see half of a change.  The exceptions are
+ *   slot_shed_keeper() and the launcher's part in slot_archive.c.
  *
  * - A slot gives up WAL or catalog rows only after its new state is on disk.
  *   Otherwise it could come back from a crash needing rows that are gone.
