@@ -36,26 +36,38 @@ is( sql($node,
 	'function slotctl.mark()',
 	'and one without would be found');
 
-my $pages = join '', $text,
+# Most names are also words, so a name counts only as code or a heading, and
+# only on a page, or in a section of the reference, that names its function
+# or view.
+my @sections =
+  map { join ' ', s/^```.*?^```$//gmsr =~ /(`[^`]+`|^## .*)/gm }
+  split(/^## /m, $text),
   map { slurp_file("docs/$_.md") } qw(flashback undo);
 my @names = split /\n/, sql(
 	$node, "
-	SELECT unnest(proname::text || proargnames) FROM pg_proc
-	WHERE pronamespace = 'slotctl'::regnamespace
+	SELECT proname || ' ' || unnest(proname::text || proargnames) FROM pg_proc p
+	WHERE pronamespace = 'slotctl'::regnamespace AND obj_description(p.oid, 'pg_proc') !~ '^internal'
 	UNION
-	SELECT unnest(ARRAY[relname, attname]) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+	SELECT relname || ' ' || attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 	WHERE relnamespace = 'slotctl'::regnamespace AND relkind <> 'i' AND attnum > 0
 		AND obj_description(c.oid, 'pg_class') !~ '^internal'");
-is_deeply([ grep { $pages !~ /\b$_\b/ } @names ],
-	[], 'every function, argument, view and column is documented');
+is( join(', ', grep { !is_documented(split) } @names, 'seek_slot lag_bytes'),
+	'seek_slot lag_bytes',
+	'every function, argument, view and column is documented, unlike a made-up one'
+);
 
 my @settings = split /\n/,
   sql($node,
 	"SELECT substr(name, 9) FROM pg_settings WHERE name ~ '^slotctl\\.'");
+my ($table) = $text =~ /^## Settings\n(.*?)^## /ms;
+is_deeply(
+	[ sort $table =~ /^\| `(\w+)` \|/gm ],
+	[ sort @settings ],
+	'the table of settings has a row for each, and no other');
 for my $name (@settings)
 {
-	my ($default, $least) = $text =~ /^\| `$name` \|([^|]*)\|([^|]*)\|/m
-	  or die "$doc has no row for $name";
+	my ($default, $least) = $table =~ /^\| `$name` \|([^|]*)\|([^|]*)\|/m
+	  or next;
 
 	tr/` //d for $default, $least;
 	my ($boot, $min, $unit) = split /\|/,
@@ -71,6 +83,13 @@ for my $name (@settings)
 }
 
 done_testing();
+
+sub is_documented
+{
+	my ($object, $name) = @_;
+
+	return grep { /\b$object\b/ && /\b$name\b/ } @sections;
+}
 
 sub in_base_unit
 {
