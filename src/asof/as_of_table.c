@@ -9,19 +9,17 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
-#include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "asof/as_of_table.h"
+#include "base/catalog_rows.h"
 #include "base/compat.h"
 #include "base/hash_table.h"
 #include "changes/historic_catalog.h"
@@ -114,25 +112,19 @@ map_columns(const AsOfTables *tables, AsOfTable *table)
 static List *
 find_children(const AsOfTables *tables, Oid relid, Snapshot snapshot)
 {
-	Relation	catalog = table_open(InheritsRelationId, AccessShareLock);
 	List	   *children = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple	tuple;
+	ListCell   *cell;
 
-	ScanKeyInit(&key, Anum_pg_inherits_inhparent, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, InheritsParentIndexId, true, snapshot, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
+	foreach(cell, catalog_rows_of(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent,
+								  relid, snapshot))
 	{
-		Form_pg_inherits link = (Form_pg_inherits) GETSTRUCT(tuple);
+		Form_pg_inherits link = lfirst_form(cell);
 
 		if (link->inhdetachpending)
 			as_of_tables_refuse(tables, "One of its partitions is being detached.",
 								"Read the partitions one by one.");
 		children = lappend_oid(children, link->inhrelid);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 
 	/* The server locks them in this order too. */
 	list_sort(children, list_oid_cmp);

@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_attrdef.h"
@@ -22,9 +21,9 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+#include "base/catalog_rows.h"
 #include "base/compat.h"
 #include "changes/historic_catalog.h"
 
@@ -51,36 +50,11 @@ static const CatalogIndex indexes =
 static const CatalogIndex parents =
 {InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid};
 
-/* Copies of the catalog's rows that match the keys of an index. */
-static List *
-scan_catalog(Oid relid, Oid index, int nkeys, ScanKey keys, Snapshot snapshot)
-{
-	Relation	catalog = table_open(relid, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, index, true, snapshot, nkeys, keys);
-	List	   *rows = NIL;
-	HeapTuple	tuple;
-
-	while ((tuple = systable_getnext(scan)) != NULL)
-		rows = lappend(rows, heap_copytuple(tuple));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return rows;
-}
-
-static void
-init_key(ScanKey key, AttrNumber column, Oid oid)
-{
-	ScanKeyInit(key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
-}
-
 /* Copies of the catalog's rows for an OID. */
 static List *
-catalog_rows(const CatalogIndex *where, Oid oid, Snapshot snapshot)
+rows_for(const CatalogIndex *where, Oid oid, Snapshot snapshot)
 {
-	ScanKeyData key;
-
-	init_key(&key, where->column, oid);
-	return scan_catalog(where->catalog, where->index, 1, &key, snapshot);
+	return catalog_rows_of(where->catalog, where->index, where->column, oid, snapshot);
 }
 
 /* Leaves out statistics, rights, and flags that follow from other objects. */
@@ -117,7 +91,7 @@ hash_properties(HeapTuple tuple)
 bool
 historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot)
 {
-	List	   *rows = relid >= FirstNormalObjectId ? catalog_rows(&classes, relid, snapshot) : NIL;
+	List	   *rows = relid >= FirstNormalObjectId ? rows_for(&classes, relid, snapshot) : NIL;
 	Form_pg_class class;
 
 	if (rows == NIL)
@@ -136,7 +110,7 @@ historic_catalog_read(TableVersion *version, Oid relid, Snapshot snapshot)
 	version->is_logged = class->relpersistence == RELPERSISTENCE_PERMANENT;
 	version->properties = hash_properties(linitial(rows));
 
-	rows = catalog_rows(&schemas, class->relnamespace, snapshot);
+	rows = rows_for(&schemas, class->relnamespace, snapshot);
 	if (rows == NIL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -157,12 +131,12 @@ historic_catalog_read_file(TableVersion *version, Oid tablespace, Oid file_numbe
 	ScanKeyData keys[2];
 	ListCell   *cell;
 
-	init_key(&keys[0], Anum_pg_class_reltablespace,
-			 tablespace == MyDatabaseTableSpace ? InvalidOid : tablespace);
-	init_key(&keys[1], Anum_pg_class_relfilenode, file_number);
+	catalog_key_init(&keys[0], Anum_pg_class_reltablespace,
+					 tablespace == MyDatabaseTableSpace ? InvalidOid : tablespace);
+	catalog_key_init(&keys[1], Anum_pg_class_relfilenode, file_number);
 
 	/* Temporary tables can have the same number. */
-	foreach(cell, scan_catalog(RelationRelationId, ClassTblspcRelfilenodeIndexId,
+	foreach(cell, catalog_rows(RelationRelationId, ClassTblspcRelfilenodeIndexId,
 							   lengthof(keys), keys, NULL))
 	{
 		Oid			relid = ((Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell)))->oid;
@@ -177,7 +151,7 @@ historic_catalog_read_file(TableVersion *version, Oid tablespace, Oid file_numbe
 Oid
 historic_catalog_toast_file(const TableVersion *version)
 {
-	List	   *rows = catalog_rows(&classes, version->toast_table, NULL);
+	List	   *rows = rows_for(&classes, version->toast_table, NULL);
 
 	return rows != NIL ? ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode :
 		InvalidOid;
@@ -197,12 +171,12 @@ historic_catalog_parts(Oid relid, Snapshot snapshot)
 
 	for (int i = 0; i < lengthof(parts); i++)
 	{
-		foreach(cell, catalog_rows(parts[i], relid, snapshot))
+		foreach(cell, rows_for(parts[i], relid, snapshot))
 			hash += hash_bytes_extended((unsigned char *) &((HeapTuple) lfirst(cell))->t_self,
 										sizeof(ItemPointerData), i);
 	}
 
-	foreach(cell, catalog_rows(&indexes, relid, snapshot))
+	foreach(cell, rows_for(&indexes, relid, snapshot))
 	{
 		Form_pg_index index = (Form_pg_index) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -219,7 +193,7 @@ historic_catalog_parents(Oid relid, Snapshot snapshot)
 	List	   *result = NIL;
 	ListCell   *cell;
 
-	foreach(cell, catalog_rows(&parents, relid, snapshot))
+	foreach(cell, rows_for(&parents, relid, snapshot))
 		result = lappend_oid(result,
 							 ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhparent);
 	return result;

@@ -12,18 +12,6 @@
 #include "changes/row_writer.h"
 
 static void
-write_json(RowWriter *writer, ChangeColumn column, const JsonLayout *layout,
-		   const RowVersion *version)
-{
-	if (!version->exists || (writer->columns & COLUMN_BIT(column)) == 0)
-		return;
-
-	row_writer_begin_field(writer, column);
-	row_json_write(writer->out, layout, version->values, version->isnull, version->known);
-	row_writer_end_field(writer);
-}
-
-static void
 write_statement(RowWriter *writer, ChangeColumn column, const DmlStatement *statement)
 {
 	if (statement == NULL)
@@ -57,8 +45,8 @@ write_change(const DecodedChange *decoded)
 
 	row_writer_begin(&writer, decoded->query, decoded->header,
 					 table->desc->schema_name, table->desc->table_name);
-	write_json(&writer, CHANGE_OLD_ROW, table->layout, &row->before);
-	write_json(&writer, CHANGE_NEW_ROW, table->layout, &row->after);
+	row_writer_json(&writer, CHANGE_OLD_ROW, table->layout, &row->before);
+	row_writer_json(&writer, CHANGE_NEW_ROW, table->layout, &row->after);
 	write_statement(&writer, CHANGE_REDO_SQL, redo);
 	write_statement(&writer, CHANGE_UNDO_SQL, undo);
 	if (columns & COLUMN_BIT(CHANGE_NOTE))

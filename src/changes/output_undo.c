@@ -333,17 +333,6 @@ move_flags(const DecodedChange *decoded, Oid root)
 }
 
 static void
-write_json(RowWriter *writer, ChangeColumn column, const JsonLayout *layout, const RowVersion *version)
-{
-	if (!version->exists || (writer->columns & COLUMN_BIT(column)) == 0)
-		return;
-
-	row_writer_begin_field(writer, column);
-	row_json_write(writer->out, layout, version->values, version->isnull, version->known);
-	row_writer_end_field(writer);
-}
-
-static void
 write_chosen(const DecodedChange *decoded)
 {
 	const UndoOutputOptions *options = (UndoOutputOptions *) decoded->query->mode_arguments->data;
@@ -390,8 +379,8 @@ write_chosen(const DecodedChange *decoded)
 	row_writer_begin(&writer, decoded->query, decoded->header, NULL, NULL);
 	pack_change(writer.out, sent, &packed, row, from, to,
 				options->whole_rows || !row->table->has_key || !(packed.flags & PACKED_BY_KEY));
-	write_json(&writer, CHANGE_OLD_ROW, decoded->table->layout, &row->before);
-	write_json(&writer, CHANGE_NEW_ROW, decoded->table->layout, &row->after);
+	row_writer_json(&writer, CHANGE_OLD_ROW, decoded->table->layout, &row->before);
+	row_writer_json(&writer, CHANGE_NEW_ROW, decoded->table->layout, &row->after);
 	if (packed.flags & PACKED_INCOMPLETE)
 		row_writer_text(&writer, CHANGE_NOTE, row_change_note(row));
 	row_writer_end(&writer);

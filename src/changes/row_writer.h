@@ -9,6 +9,8 @@
 
 #include "base/append.h"
 #include "changes/change_query.h"
+#include "changes/row_change.h"
+#include "deparse/row_json.h"
 #include "range/range_worker.h"
 
 typedef struct RowWriter
@@ -54,6 +56,19 @@ row_writer_text(RowWriter *writer, ChangeColumn column, const char *value)
 
 	row_writer_begin_field(writer, column);
 	append_bytes(writer->out, value, strlen(value));
+	row_writer_end_field(writer);
+}
+
+/* Write a jsonb column, unless the row has no such version or the query leaves it out. */
+static inline void
+row_writer_json(RowWriter *writer, ChangeColumn column, const JsonLayout *layout,
+				const RowVersion *version)
+{
+	if (!version->exists || (writer->columns & COLUMN_BIT(column)) == 0)
+		return;
+
+	row_writer_begin_field(writer, column);
+	row_json_write(writer->out, layout, version->values, version->isnull, version->known);
 	row_writer_end_field(writer);
 }
 

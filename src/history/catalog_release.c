@@ -27,9 +27,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/transam.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
@@ -53,6 +51,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/catalog_rows.h"
 #include "base/compat.h"
 #include "base/hash_table.h"
 #include "history/catalog_release.h"
@@ -223,23 +222,18 @@ collect_object(HeapTuple row, TupleDesc columns, void *arg)
 static List *
 catalogs_to_check(void)
 {
-	Relation	classes = table_open(RelationRelationId, AccessShareLock);
 	List	   *catalogs = NIL;
 	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple	tuple;
+	ListCell   *cell;
 
 	ScanKeyInit(&key, Anum_pg_class_oid, BTLessStrategyNumber, F_OIDLT, ObjectIdGetDatum(FirstNormalObjectId));
-	scan = systable_beginscan(classes, ClassOidIndexId, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
+	foreach(cell, catalog_rows(RelationRelationId, ClassOidIndexId, 1, &key, NULL))
 	{
-		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+		Form_pg_class class = lfirst_form(cell);
 
 		if (class->relkind == RELKIND_RELATION && IsCatalogRelationOid(class->oid))
 			catalogs = lappend_oid(catalogs, class->oid);
 	}
-	systable_endscan(scan);
-	table_close(classes, AccessShareLock);
 
 	for (size_t i = 0; i < lengthof(unread_catalogs); i++)
 		catalogs = list_delete_oid(catalogs, unread_catalogs[i]);

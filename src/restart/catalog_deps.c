@@ -16,10 +16,8 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/nbtree.h"
-#include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_am.h"
@@ -45,6 +43,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/catalog_rows.h"
 #include "base/compat.h"
 #include "base/type_parts.h"
 #include "restart/catalog_deps.h"
@@ -75,32 +74,6 @@ static void
 add_general(DepList *list, int32 kind, uint32 value)
 {
 	add(list, (CatalogKey) {kind, value}, InvalidOid, InvalidOid);
-}
-
-/* Copies of a catalog's rows, by an index whose first column is an OID. */
-static List *
-rows_with(Oid catalog, Oid index, int nkeys, const AttrNumber *columns, const Oid *values)
-{
-	Relation	relation = table_open(catalog, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple	tuple;
-	List	   *rows = NIL;
-
-	for (int i = 0; i < nkeys; i++)
-		ScanKeyInit(&keys[i], columns[i], BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(values[i]));
-	scan = systable_beginscan(relation, index, true, NULL, nkeys, keys);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		rows = lappend(rows, GETSTRUCT(heap_copytuple(tuple)));
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
-	return rows;
-}
-
-static List *
-rows_of(Oid catalog, Oid index, AttrNumber column, Oid value)
-{
-	return rows_with(catalog, index, 1, &column, &value);
 }
 
 /* An object's own row, and that of its schema. */
@@ -158,13 +131,14 @@ add_opclass(DepList *list, Oid opclass)
 static void
 add_references(DepList *list, Oid catalog, Oid object)
 {
-	const AttrNumber columns[] = {Anum_pg_depend_classid, Anum_pg_depend_objid};
-	const Oid	values[] = {catalog, object};
+	ScanKeyData keys[2];
 	ListCell   *cell;
 
-	foreach(cell, rows_with(DependRelationId, DependDependerIndexId, 2, columns, values))
+	catalog_key_init(&keys[0], Anum_pg_depend_classid, catalog);
+	catalog_key_init(&keys[1], Anum_pg_depend_objid, object);
+	foreach(cell, catalog_rows(DependRelationId, DependDependerIndexId, lengthof(keys), keys, NULL))
 	{
-		Form_pg_depend depend = lfirst(cell);
+		Form_pg_depend depend = lfirst_form(cell);
 
 		if (depend->refclassid == OperatorClassRelationId)
 			add_opclass(list, depend->refobjid);
@@ -289,9 +263,9 @@ add_relation_rows(DepList *list, Oid relid)
 	ReleaseSysCacheList(columns);
 	add_references(list, RelationRelationId, relid);
 
-	foreach(cell, rows_of(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, relid))
+	foreach(cell, catalog_rows_of(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, relid, NULL))
 	{
-		Form_pg_index index = lfirst(cell);
+		Form_pg_index index = lfirst_form(cell);
 
 		add_object(list, RelationRelationId, index->indexrelid);
 		add(list, catalog_key_of_row(INDEXRELID, index->indexrelid), RelationRelationId, index->indexrelid);
@@ -319,10 +293,10 @@ add_ancestors(DepList *list, Oid relid)
 
 	foreach(child, relations)
 	{
-		foreach(cell, rows_of(InheritsRelationId, InheritsRelidSeqnoIndexId,
-							  Anum_pg_inherits_inhrelid, lfirst_oid(child)))
+		foreach(cell, catalog_rows_of(InheritsRelationId, InheritsRelidSeqnoIndexId,
+									  Anum_pg_inherits_inhrelid, lfirst_oid(child), NULL))
 		{
-			Form_pg_inherits link = lfirst(cell);
+			Form_pg_inherits link = lfirst_form(cell);
 
 			if (add_relation_rows(list, link->inhparent) == 0 || link->inhdetachpending)
 				add(list, (CatalogKey) {KEY_RELATION, link->inhparent}, RelationRelationId, link->inhparent);
@@ -340,8 +314,8 @@ add_plugin_reads(DepList *list, Oid relid)
 	add_general(list, KEY_ANY_ROW, PublicationRelationId);
 	add_general(list, KEY_USER_CATALOGS, 0);
 
-	foreach(cell, rows_of(AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid, relid))
-		add_references(list, AttrDefaultRelationId, ((Form_pg_attrdef) lfirst(cell))->oid);
+	foreach(cell, catalog_rows_of(AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid, relid, NULL))
+		add_references(list, AttrDefaultRelationId, ((Form_pg_attrdef) lfirst_form(cell))->oid);
 
 	/* Checking a role's right to a schema looks up the database's owner. */
 	foreach(cell, superuser() ? NIL : fetch_search_path(false))
@@ -392,8 +366,8 @@ catalog_deps_children(Oid relid)
 	List	   *children = NIL;
 	ListCell   *cell;
 
-	foreach(cell, rows_of(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, relid))
-		children = lappend_oid(children, ((Form_pg_inherits) lfirst(cell))->inhrelid);
+	foreach(cell, catalog_rows_of(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, relid, NULL))
+		children = lappend_oid(children, ((Form_pg_inherits) lfirst_form(cell))->inhrelid);
 	return children;
 }
 
