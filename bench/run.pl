@@ -10,6 +10,7 @@ use Bench::Growth;
 use Bench::Measure;
 use Bench::Overhead;
 use Bench::Positions;
+use Bench::Streaming;
 use Bench::Undo;
 use List::Util qw(pairkeys);
 
@@ -30,6 +31,7 @@ my @rows = (
 	as_of => \&Bench::AsOf::million_rows,
 	archive => \&Bench::Archive::catching_up,
 	growth => \&Bench::Growth::all,
+	streaming => \&Bench::Streaming::ordinary_slot,
 	pgbench => \&Bench::Overhead::pgbench);
 my %row = @rows;
 my %chosen = map { $_ => 1 } split /[\s,]+/, $ENV{ROWS} // '';

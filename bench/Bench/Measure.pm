@@ -7,14 +7,14 @@ use warnings FATAL => 'all';
 use Bench::Server qw(output_of slurp);
 use Carp          qw(croak);
 use Exporter 'import';
-use List::Util  qw(max min);
+use List::Util  qw(max min sum0);
 use Test::More  ();
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
-  scaled median timed repeat race same duration
-  report report_speedup report_slowdown print_heading print_summary
+  scaled median mean on_one_cpu timed repeat race same duration
+  report report_speedup report_slowdown report_overhead print_heading print_summary
 );
 
 my $scale = $ENV{SCALE} || 1;
@@ -37,6 +37,20 @@ sub median
 	my @sorted = sort { $a <=> $b } @values;
 
 	return ($sorted[ $#sorted / 2 ] + $sorted[ @sorted / 2 ]) / 2;
+}
+
+sub mean { return sum0(@_) / @_ }
+
+# Calls a function, with all processes that it starts on the same CPU.
+sub on_one_cpu
+{
+	my ($function) = @_;
+	my ($cpus) = slurp('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m;
+
+	output_of(qw(taskset -pc), $cpus =~ /(\d+)$/, $$);
+	$function->();
+	output_of(qw(taskset -pc), $cpus, $$);
+	return;
 }
 
 # Runs SQL in a session or on a server, or else calls a function.  Returns a
@@ -142,6 +156,25 @@ sub report_slowdown
 		ratio => sprintf($ratio < 0.1 ? '%.4f' : '%.2f', $ratio),
 		target => "<= $target",
 		met => $ratio <= $target);
+}
+
+# We are to keep 99% of the peer's rate.  Each round has "ours" and "peer".  The
+# geometric mean of their ratios must do so by two standard errors.
+sub report_overhead
+{
+	my ($work, $format, @rounds) = @_;
+	my @logs = map { log($_->{ours} / $_->{peer}) } @rounds;
+	my $mean = mean(@logs);
+	my $variance = sum0(map { ($_ - $mean)**2 } @logs) / $#logs;
+	my $error = 2 * sqrt($variance / @logs);
+
+	return report(
+		work => sprintf('%s, +-%.3f', $work, $error),
+		ours => sprintf($format, mean(map { $_->{ours} } @rounds)),
+		peer => sprintf($format, mean(map { $_->{peer} } @rounds)),
+		ratio => sprintf('%.3f', exp $mean),
+		target => '>= 0.99',
+		met => exp($mean - $error) >= 0.99);
 }
 
 # To be called before anything else is printed.

@@ -1,19 +1,24 @@
-# What history and carrying a slot cost a busy server.
+# What a long window and carrying a slot cost a busy primary and its standby.
 #
-# A machine's speed drifts by more than the cost that is sought.  So two servers
-# are up together, and their pgbenches take turns many times a second.  Only the
-# ratio within a round counts, and the servers swap roles after each.
+# A machine's speed drifts by more than the cost that is sought.  So two pairs
+# are up together, and take turns on one CPU many times a second.  All processes
+# of the other pair are suspended meanwhile, so that each pays for its own
+# background work.  Only the ratio within a round counts, and the pairs swap
+# roles after each.
 package Bench::Overhead;
 
 use strict;
 use warnings FATAL => 'all';
 
 use Bench::Measure;
-use Bench::Server qw(output_of slurp);
-use Carp          qw(croak);
-use List::Util    qw(sum0);
-use POSIX         qw(WNOHANG);
-use Time::HiRes   qw(sleep);
+use Bench::Server     qw(output_of slurp);
+use Carp              qw(croak);
+use List::Util        qw(sum0);
+use POSIX             qw(WNOHANG);
+use SlotCtl::Archive  qw(archive_conf);
+use SlotCtl::Failover qw(wait_for_sync);
+use SlotCtl::Test     qw(wait_until);
+use Time::HiRes       qw(sleep);
 
 my $rounds = 2 * scaled(8);
 my $turns = 200;
@@ -64,21 +69,44 @@ sub drop_extension
 		'SELECT slotctl.disable_history(); DROP EXTENSION pg_slotctl');
 }
 
-# Restarts a server with or without the library, and with fresh tables.  The
-# user's slot that standbys would carry is there in both cases.
+# A primary that archives its WAL, and its standby.
+sub new_pair
+{
+	my ($name) = @_;
+	my $primary = Bench::Server->new($name, 'shared_buffers = 128MB');
+
+	drop_extension($primary);
+	$primary->configure(
+		archive_conf($primary->node),
+		'wal_keep_size = 256MB',
+		'slotctl.history_retention = 7d');
+	return {
+		primary => $primary,
+		standby => $primary->standby("${name}_standby")
+	};
+}
+
+sub servers { return @{ +shift }{qw(primary standby)} }
+
+# Restarts a pair with or without the library, and with fresh tables.  The
+# user's slot, which the extension carries, is there in both cases.
 sub prepare
 {
-	my ($server, $library) = @_;
+	my ($pair, $library) = @_;
+	my ($primary, $standby) = servers($pair);
 
-	$server->configure("shared_preload_libraries = '$library'");
-	$server->stop('fast');
-	$server->start;
-	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $server->connstr);
-	$server->query(
+	$_->restart("shared_preload_libraries = '$library'") for servers($pair);
+	output_of('sh', '-c', 'pgbench -i -s 2 "$0" 2>&1', $primary->connstr);
+	$primary->query(
 		"SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
-	$server->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()')
-	  if $library;
-	$server->query('CHECKPOINT');
+	if ($library)
+	{
+		$primary->query('CREATE EXTENSION pg_slotctl; SELECT slotctl.mark()');
+		wait_for_sync($primary->node, $standby->node, 's');
+	}
+	$primary->query('CHECKPOINT');
+	$primary->node->wait_for_catchup($standby->node);
+	unlink glob $primary->node->archive_dir . '/*' if not $library;
 	return;
 }
 
@@ -120,91 +148,93 @@ sub stop_client
 	return;
 }
 
-# Lets a pgbench work for a moment, and returns the seconds.
+# Lets a pair and its pgbench work for a moment, and returns the seconds.
 sub turn
 {
-	my ($pid) = @_;
+	my ($pair, $pid) = @_;
 
 	return timed(
 		sub {
+			$_->signal('CONT') for servers($pair);
 			kill 'CONT', $pid;
 			sleep $seconds_per_turn;
 			kill 'STOP', $pid;
+			$_->signal('STOP') for servers($pair);
 		})->{seconds};
 }
 
-# The first server has the extension.
+# The first pair has the extension.
 sub round
 {
-	my @servers = @_;
-	my $ours = $servers[0];
+	my @pairs = @_;
+	my @primaries = map { $_->{primary} } @pairs;
+	my @servers = map { servers($_) } @pairs;
+	my $ours = $primaries[0];
 	my (@seconds, %round);
 
-	prepare($ours, 'pg_slotctl');
-	prepare($servers[1], '');
+	prepare($pairs[0], 'pg_slotctl');
+	prepare($pairs[1], '');
 
 	# The kernel is not to write all this out during a measurement.
 	system 'sync', '-f', $ours->data;
 
-	my @pids = map { start_client($_) } @servers;
-	my @before = map { transactions($_) } @servers;
+	my @pids = map { start_client($_) } @primaries;
+	my @before = map { transactions($_) } @primaries;
 	my $start = $ours->now;
 
 	$round{cpu} = -extension_cpu($ours);
-	$seconds[ $_ % 2 ] += turn($pids[ $_ % 2 ]) for 1 .. 2 * $turns;
+	$_->signal('STOP') for @servers;
+	for my $side (map { $_ % 2 } 1 .. 2 * $turns)
+	{
+		$seconds[$side] += turn($pairs[$side], $pids[$side]);
+	}
+	$_->signal('CONT') for @servers;
 	$round{cpu} += extension_cpu($ours);
 	$round{seconds} = $seconds[0];
 	@round{qw(ours peer)} =
-	  map { (transactions($servers[$_]) - $before[$_]) / $seconds[$_] } 0, 1;
+	  map { (transactions($primaries[$_]) - $before[$_]) / $seconds[$_] } 0,
+	  1;
 	stop_client($_) for @pids;
 
-	same($ours->query('SELECT state FROM slotctl.history'), 'ready');
+	same($_->query('SELECT state FROM slotctl.history'), 'ready')
+	  for servers($pairs[0]);
+	for my $pair (@pairs)
+	{
+		$pair->{primary}->node->wait_for_catchup($pair->{standby}->node);
+		same(map { transactions($_) } servers($pair));
+	}
 	@round{qw(our_wal all_wal)} = extension_wal($ours, $start,
 		$ours->query('SELECT pg_current_wal_flush_lsn()'));
+	$_->query("SELECT pg_drop_replication_slot('s')") for @primaries;
+	$ours->query('SELECT slotctl.mark()');
 	drop_extension($ours);
-	$_->query("SELECT pg_drop_replication_slot('s')") for @servers;
+	wait_until($pairs[0]{standby}->node,
+		'SELECT count(*) = 0 FROM pg_replication_slots');
 	return \%round;
-}
-
-sub mean { return sum0(@_) / @_ }
-
-# The geometric mean of some ratios, and two standard errors of it.
-sub estimate
-{
-	my @logs = map { log } @_;
-	my $mean = mean(@logs);
-	my $variance = sum0(map { ($_ - $mean)**2 } @logs) / $#logs;
-
-	return (exp $mean, 2 * sqrt($variance / @logs));
 }
 
 sub pgbench
 {
-	my @servers = map { Bench::Server->new("pgbench_$_") } 1, 2;
 	my (@results, %mean);
 
-	drop_extension($_) for @servers;
-	for (1 .. $rounds)
-	{
-		push @results, round(@servers);
-		@servers = reverse @servers;
-	}
-	$_->remove for @servers;
+	on_one_cpu(
+		sub {
+			my @pairs = map { new_pair("pgbench_$_") } 1, 2;
 
-	my ($ratio, $error) = estimate(map { $_->{ours} / $_->{peer} } @results);
+			for (1 .. $rounds)
+			{
+				push @results, round(@pairs);
+				@pairs = reverse @pairs;
+			}
+			$_->remove for map { servers($_) } @pairs;
+		});
 
 	for my $figure (keys %{ $results[0] })
 	{
 		$mean{$figure} = mean(map { $_->{$figure} } @results);
 	}
-	report(
-		work =>
-		  sprintf('pgbench, with the extension : without, +-%.3f', $error),
-		ours => sprintf('%.0f tps', $mean{ours}),
-		peer => sprintf('%.0f tps', $mean{peer}),
-		ratio => sprintf('%.3f', $ratio),
-		target => '>= 0.99',
-		met => $ratio >= 0.99);
+	report_overhead('pgbench, with the extension : without',
+		'%.0f tps', @results);
 	report(
 		work => 'its launcher and workers, CPU time',
 		ours => sprintf('%.1f ms/s', 1000 * $mean{cpu} / $mean{seconds}));

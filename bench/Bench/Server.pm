@@ -9,7 +9,7 @@ use Exporter 'import';
 use File::Path qw(remove_tree);
 use POSIX      qw(sysconf _SC_CLK_TCK);
 use SlotCtl::Session;
-use SlotCtl::Test qw(init_node allow_plugins);
+use SlotCtl::Test qw(init_node start_standby allow_plugins);
 use SlotCtl::Wal  qw(waldump_command);
 
 our @EXPORT_OK = qw(output_of slurp);
@@ -64,6 +64,17 @@ sub new
 	return $self;
 }
 
+# Makes and starts a standby of this server.
+sub standby
+{
+	my ($self, $name) = @_;
+	my $standby = bless { node => start_standby($name, $self->node) },
+	  ref $self;
+
+	$standby->{main} = $standby->session;
+	return $standby;
+}
+
 # The PostgreSQL::Test::Cluster, for what SlotCtl::Test offers.
 sub node { return shift->{node} }
 
@@ -92,6 +103,16 @@ sub stop
 
 	delete $self->{main};
 	return $self->node->stop($mode);
+}
+
+# Restarts with these further settings.
+sub restart
+{
+	my ($self, @settings) = @_;
+
+	$self->configure(@settings);
+	$self->stop('fast');
+	return $self->start;
 }
 
 # Frees the disk space, and the name.
@@ -148,6 +169,25 @@ sub postmaster
 	my ($self) = @_;
 
 	return (slurp($self->data . '/postmaster.pid') =~ /^(\d+)/)[0];
+}
+
+# The postmaster's children, those that it has yet to wait for included.
+sub children
+{
+	my ($self) = @_;
+	my $pid = $self->postmaster;
+
+	return split ' ', slurp("/proc/$pid/task/$pid/children");
+}
+
+# Signals the postmaster, and each child with its own children.
+sub signal
+{
+	my ($self, $signal) = @_;
+
+	kill $signal, $self->postmaster;
+	kill $signal, map { ($_, -$_) } $self->children;
+	return;
 }
 
 # The CPU seconds used by all of the server's processes that have exited.
