@@ -41,7 +41,10 @@ sub wait_for_output
 
 sub wait_until_held
 {
-	return wait_until($primary, "SELECT wait_event = 'Extension' $sender");
+	return wait_until(
+		$primary,
+		"SELECT wait_event $sender",
+		is => major() >= 17 ? 'SlotctlStandbyFlush' : 'Extension');
 }
 
 make_slot($primary, 'polled');

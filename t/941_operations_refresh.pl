@@ -45,6 +45,23 @@ is( sql($node, "SELECT count(*) FROM slotctl.change_log WHERE op = 'insert'"),
 	1,
 	'the window is whole');
 
+my $refresh = 'REFRESH MATERIALIZED VIEW slotctl.txn_lsn_time';
+sql($node, 'CREATE ROLE job LOGIN');
+fails_with(
+	$node, $refresh, '42501',
+	qr/materialized view txn_lsn_time/,
+	'another role may not refresh',
+	user => 'job');
+SKIP:
+{
+	skip 'MAINTAIN came in 17', 1 if major() < 17;
+	sql($node, 'GRANT pg_maintain TO job');
+	like(
+		(attempt($node, $refresh, user => 'job'))[1],
+		qr/NOTICE: .* skipping/,
+		'unless it has MAINTAIN');
+}
+
 sql($node, 'SELECT slotctl.disable_history()');
 refresh_all('', '');
 is(sql($node, 'SELECT state FROM slotctl.history'),

@@ -1,4 +1,5 @@
 # The progress view shows work while it runs, and keeps no row however it ends.
+# Our waits have names where the server allows that.
 use strict;
 use warnings FATAL => 'all';
 
@@ -48,5 +49,11 @@ is(rows('count(*)'), 0, 'a rollback leaves none');
 $reader->query('BEGIN; ' . sprintf $open, 'a');
 sql($node, "SELECT pg_terminate_backend($pid, 60000)");
 is(rows('count(*)'), 0, 'nor does a session that is ended');
+
+wait_until(
+	$node,
+	"SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'",
+	is => major() >= 17 ? 'SlotctlLauncherMain' : 'Extension');
+pass('the launcher shows its wait event');
 
 done_testing();

@@ -41,7 +41,7 @@ wait_for_written_commits(void)
 	TransactionId next;
 
 	while (count > 0 && HaveVirtualXIDsDelayingChkpt(committing, count, DELAY_CHKPT_START))
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_COMMIT);
 
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	next = ReadNextTransactionId();
@@ -86,7 +86,7 @@ as_of_snapshot_end(void)
 		int			delay_ms = 1;
 
 		while (wal_now() < being_replayed)
-			pause_longer(&delay_ms);
+			pause_longer(&delay_ms, PAUSE_REPLAY);
 	}
 	return wal_now();
 }

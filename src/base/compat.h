@@ -157,6 +157,11 @@ extern PGDLLEXPORT void _PG_output_plugin_init(struct OutputPluginCallbacks *cal
 #define TransamVariables ShmemVariableCache
 #endif
 
+/* Before 17, all extensions share one wait event. */
+#if PG_VERSION_NUM < 170000
+#define WaitEventExtensionNew(name) ((void) (name), PG_WAIT_EXTENSION)
+#endif
+
 /*
  * Has "request" called when shared memory may be asked for.  *previous gets
  * the hook that it must call in turn.
@@ -254,6 +259,11 @@ typedef ReorderBufferTupleBuf ChangeTuple;
 	(TupleDescCompactAttr(descriptor, i)->attnullability == ATTNULLABLE_VALID)
 #else
 #define column_has_no_nulls(descriptor, i) (TupleDescAttr(descriptor, i)->attnotnull)
+#endif
+
+/* Before 17 there is no MAINTAIN privilege, and only the owner may refresh. */
+#if PG_VERSION_NUM < 170000
+#define RangeVarCallbackMaintainsTable RangeVarCallbackOwnsTable
 #endif
 
 #if PG_VERSION_NUM < 160000

@@ -519,6 +519,6 @@ slotctl_launcher_main(Datum argument)
 		release_lsn = catalog_churn_release_lsn();
 		tend_databases();
 		MemoryContextReset(tick);
-		pause_for_latch(Min(TICK_MS, slotctl_mark_interval));
+		pause_for_latch(Min(TICK_MS, slotctl_mark_interval), PAUSE_LAUNCHER_MAIN);
 	}
 }

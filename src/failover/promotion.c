@@ -226,7 +226,7 @@ wait_for_check(const char *slot_name)
 	deadline = pause_deadline(TIMEOUT_MS);
 	while (pending && GetCurrentTimestamp() < deadline)
 	{
-		(void) ConditionVariableTimedSleep(&promotion->progress, POLL_MS, PG_WAIT_EXTENSION);
+		(void) ConditionVariableTimedSleep(&promotion->progress, POLL_MS, pause_wait_event(PAUSE_PROMOTION_CHECK));
 		pending = promotion_check_is_pending(slot_name);
 	}
 	ConditionVariableCancelSleep();

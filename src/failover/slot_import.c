@@ -118,7 +118,7 @@ wait_for_replay(const SlotExport *doc)
 	{
 		while (RecoveryInProgress() && wal_is_future(((SlotState *) lfirst(cell))->confirmed_flush) &&
 			   GetCurrentTimestamp() < deadline)
-			pause_longer(&delay_ms);
+			pause_longer(&delay_ms, PAUSE_REPLAY);
 	}
 }
 

@@ -65,7 +65,7 @@ run_job(const char *name, Attempt attempt)
 
 	while ((problem = attempt_run(acquire_and_attempt, &job, &sqlerrcode)) != NULL &&
 		   sqlerrcode == ERRCODE_OBJECT_IN_USE && GetCurrentTimestamp() < deadline)
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_SLOT_IN_USE);
 	return problem;
 }
 

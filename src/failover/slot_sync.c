@@ -322,7 +322,7 @@ run_final_task(SlotTask task)
 	/* A reader that finds its slot pending gives it up in a moment. */
 	while ((problem = attempt_run(attempt_task, &task, &sqlerrcode)) != NULL &&
 		   sqlerrcode == ERRCODE_OBJECT_IN_USE && GetCurrentTimestamp() < deadline)
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_SLOT_IN_USE);
 
 	if (problem != NULL && task.action != CREATE_SLOT && slot_read(task.name) != NULL)
 	{

@@ -156,7 +156,7 @@ standby_slots_await(XLogRecPtr lsn, int timeout_ms)
 	XLogRecPtr	flushed;
 
 	while ((flushed = standby_slots_flushed()) < lsn && GetCurrentTimestamp() < deadline)
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_STANDBY_FLUSH);
 	return flushed;
 }
 

@@ -13,6 +13,7 @@
 #include "commands/tablecmds.h"
 #include "tcop/utility.h"
 
+#include "base/compat.h"
 #include "history/store.h"
 #include "history/store_refresh.h"
 
@@ -45,7 +46,7 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 	if (IsA(refresh, RefreshMatViewStmt) && !XactReadOnly && is_storage_relation(refresh->relation))
 	{
 		/* Whoever could not refresh it still gets the server's error. */
-		(void) RangeVarGetRelidExtended(refresh->relation, NoLock, 0, RangeVarCallbackOwnsRelation, NULL);
+		(void) RangeVarGetRelidExtended(refresh->relation, NoLock, 0, RangeVarCallbackMaintainsTable, NULL);
 		ereport(NOTICE,
 				errmsg("materialized view \"%s\" is kept up to date by pg_slotctl, skipping",
 					   refresh->relation->relname));

@@ -260,7 +260,7 @@ worker_requests_run_cycle(bool mark)
 	uint64		ticket = ask(mark);
 
 	while (ticket != 0 && !read_result(MyDatabaseId, ticket, &result) && GetCurrentTimestamp() < deadline)
-		(void) ConditionVariableTimedSleep(&shared->changed, POLL_MS, PG_WAIT_EXTENSION);
+		(void) ConditionVariableTimedSleep(&shared->changed, POLL_MS, pause_wait_event(PAUSE_WORKER));
 	ConditionVariableCancelSleep();
 	return result;
 }

@@ -100,7 +100,7 @@ start_team(RangeReader *reader, int no_borrowing_ms)
 			range_budget_refuse(reader->is_urgent);
 		if (reader->is_urgent)
 			bgw_ask_for_worker();
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_DECODER_START);
 	}
 }
 

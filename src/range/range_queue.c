@@ -109,7 +109,7 @@ range_queue_wait(bool (*is_done) (void *arg), void *arg)
 			(TimestampDifferenceExceeds(idle_since, now, SHORT_IDLE_MS) && is_in_the_way()))
 			range_queue_leave(DECODER_IDLE_TOO_LONG);
 		give_way_if_asked();
-		pause_for_latch(IDLE_CHECK_MS);
+		pause_for_latch(IDLE_CHECK_MS, PAUSE_RANGE_READER);
 	}
 }
 

@@ -114,7 +114,7 @@ range_team_receive(RangeTeam *team, Decoder *decoder)
 			return state;
 		}
 		if (decoder->reports != NULL)
-			pause_for_latch(ACTIVITY_INTERVAL_MS);
+			pause_for_latch(ACTIVITY_INTERVAL_MS, PAUSE_DECODER_OUTPUT);
 	}
 }
 

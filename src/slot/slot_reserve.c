@@ -19,6 +19,7 @@
 #include "storage/proc.h"
 
 #include "base/compat.h"
+#include "base/pause.h"
 #include "slot/slot_access.h"
 #include "slot/slot_reserve.h"
 #include "wal/wal_archive.h"
@@ -71,7 +72,7 @@ static void
 pause_for_checkpointer(void)
 {
 	(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, CHECKPOINT_POLL_MS,
-					 PG_WAIT_EXTENSION);
+					 pause_wait_event(PAUSE_CHECKPOINT));
 	CHECK_FOR_INTERRUPTS();
 }
 

@@ -67,7 +67,7 @@ sleep_for(int64 milliseconds)
 	TimestampTz start = GetCurrentTimestamp();
 
 	while (milliseconds_since(start) < milliseconds)
-		pause_for_latch(Max(milliseconds - milliseconds_since(start), 1));
+		pause_for_latch(Max(milliseconds - milliseconds_since(start), 1), PAUSE_UNDO_RETRY);
 }
 
 /* Lock a table, or raise an error after this many milliseconds, but at least one. */

@@ -35,6 +35,7 @@
 #include "storage/fd.h"
 #include "storage/latch.h"
 
+#include "base/pause.h"
 #include "base/settings.h"
 #include "wal/restore_command.h"
 
@@ -334,7 +335,7 @@ restore_command_wait(RestoreRun *run, int timeout_ms)
 		events |= WL_SOCKET_READABLE;
 	else
 		timeout_ms = Min(timeout_ms, 1);
-	(void) WaitLatchOrSocket(MyLatch, events, run->pipe, timeout_ms, PG_WAIT_EXTENSION);
+	(void) WaitLatchOrSocket(MyLatch, events, run->pipe, timeout_ms, pause_wait_event(PAUSE_RESTORE_COMMAND));
 	ResetLatch(MyLatch);
 	return false;
 }

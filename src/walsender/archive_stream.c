@@ -219,7 +219,7 @@ decode_batch(void)
 	{
 		if (!read_record() || !slot_server_standbys_have(reader->EndRecPtr))
 		{
-			pause_for_latch(IDLE_MS);
+			pause_for_latch(IDLE_MS, PAUSE_ARCHIVE_STREAM);
 			break;
 		}
 		if (slot_holds(reader->ReadRecPtr))

@@ -54,7 +54,7 @@ wait_for_standbys(XLogRecPtr lsn)
 		if (!reported && (reported = TimestampDifferenceExceeds(held_at, GetCurrentTimestamp(), REPORT_AFTER_MS)))
 			standby_wait_report_wait(LOG, lsn);
 
-		pause_longer(&delay_ms);
+		pause_longer(&delay_ms, PAUSE_STANDBY_FLUSH);
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
