@@ -8,7 +8,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-# These structs grew at their ends, and only the server allocates them.
+# These structs grew at their ends, and the server reads none that we allocate.
 my %harmless =
   map { ("size $_" => 1) } qw(EState ReorderBufferChange ReorderBufferTXN);
 
