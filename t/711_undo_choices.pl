@@ -73,6 +73,10 @@ gives(
 	qr/conflict.*\(id\)=\(2\).*column stamp as \(1\).*\(2\)/s,
 	'a conflict names the key, the column and both values');
 is(conflicts(''), '{"id": 2}|stamp|1|2', 'conflicts() does too');
+like(
+	($session->attempt("SELECT slotctl.flashback($chosen)"))[1],
+	qr/HINT: .*conflicts\(\).*ignore_columns/,
+	'and the hint leads there');
 gives(", ignore_columns => '{$_}'", '(1,a,1)(2,b,2)(3,c,1)', "ignoring $_")
   for 'stamp', 'T.Stamp', 'public.t.stamp';
 is(conflicts(", ignore_columns => '{stamp}'"), '',
@@ -155,6 +159,15 @@ gives(
 	qr/conflict.*gave its key to another row/s,
 	'but takes over no other row');
 
+scene($three, "INSERT INTO t VALUES (4, 'd', 0)");
+$chosen .= ", end_at => '" . now_lsn($node) . "'";
+$session->query(
+	"DELETE FROM t WHERE id = 4; INSERT INTO t VALUES (4, 'other')");
+gives(
+	", on_conflict => 'overwrite'",
+	qr/conflict.*gave its key to another row/s,
+	'nor removes one that came after the range');
+
 scene(
 	"$three; CREATE TABLE child (id int PRIMARY KEY, t int REFERENCES t ON DELETE CASCADE)",
 	'INSERT INTO t VALUES (4); INSERT INTO child VALUES (1, 4)',
@@ -195,11 +208,33 @@ gives(
 	", on_conflict => 'skip'",
 	'(1,open,1)(2,done,7)',
 	'a move is skipped whole');
+gives(
+	", ignore_columns => '{v}'",
+	'(1,open,-1)(2,open,7)',
+	'a row that is moved back keeps what is ignored');
+$session->query('DELETE FROM t WHERE id = 1');
+gives(", ignore_columns => '{v}', on_conflict => 'overwrite'",
+	'(1,open,1)(2,open,7)', 'unless it is gone');
+gives(", ignore_columns => '{v}', on_conflict => 'skip'",
+	'(2,open,7)', 'and is then skipped');
 
 scene(
 	"$three; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE",
-	'UPDATE t SET stamp = 1',
+	'UPDATE t SET stamp = 1 WHERE id < 3; DELETE FROM t WHERE id = 3',
 	"UPDATE t SET a = 'new' WHERE id = 1");
 gives('', '(1,new,0)(2,b,0)(3,c,0)', 'a deferrable key finds a row');
+$session->query("INSERT INTO t VALUES (3, 'other', 0)");
+gives(
+	", on_conflict => 'skip'",
+	'(1,new,0)(2,b,0)(3,other,0)',
+	'and can be in use again');
+
+scene(
+	"$three; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE",
+	'UPDATE t SET id = id % 3 + 1');
+gives(
+	", on_conflict => 'skip'",
+	'(1,a,0)(2,b,0)(3,c,0)',
+	'rows that trade a deferrable key are not in conflict');
 
 done_testing();

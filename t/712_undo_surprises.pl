@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 use Test::More;
 
@@ -109,6 +110,13 @@ scene(
 fails_with($node, $_, '55000', qr/conflict/, 'a key whose case has changed')
   for by_range(), sql($node, "SELECT slotctl.undo('$start', '$stop')");
 
+scene(
+	"CREATE TABLE t (id int PRIMARY KEY, v float8[]); INSERT INTO t VALUES (1, '{1}')",
+	"UPDATE t SET v = '{0.1}'",
+	"UPDATE t SET v = '{0.10000000000000002}'");
+fails_with($node, 'SET extra_float_digits = 0;' . by_range(),
+	'55000', qr/conflict/, "a change that the caller's settings hide");
+
 scene($two, 'DELETE FROM t', 'ALTER TABLE t DROP a');
 warns_with(
 	$node, 'BEGIN;' . by_range(),
@@ -147,6 +155,26 @@ warns_with(
 	$node, by_range(), '01000',
 	qr/written to table public.p1/,
 	'a partition that was detached');
+
+scene(
+	'CREATE TABLE p (id int) PARTITION BY LIST (id);
+	 CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+	 CREATE UNLOGGED TABLE p2 PARTITION OF p DEFAULT; INSERT INTO p VALUES (2)',
+	'UPDATE p SET id = 1');
+warns_with(
+	$node, by_range(), '01000',
+	qr/unlogged or foreign partitions/,
+	'a row that came from an unlogged partition');
+
+if (major() < 16)
+{
+	scene(
+		'CREATE TABLE t AS SELECT 1 AS a',
+		'DELETE FROM t',
+		'CREATE RULE "_RETURN" AS ON SELECT TO t DO INSTEAD SELECT 1 AS a');
+	fails_with($node, by_range(), '55000', qr/dropped/,
+		'a table that has become a view');
+}
 
 scene($two, 'DELETE FROM t', 'ALTER TABLE t ALTER id TYPE bigint');
 both_restore('SELECT sum(id) FROM t', 3, 'a key that was widened');
@@ -222,6 +250,42 @@ for my $constraint (
 {
 	like((attempt($node, "BEGIN; ALTER $constraint;" . by_range()))[1],
 		qr/ERROR:  23/, "a constraint that came later holds: $constraint");
+}
+
+scene(
+	'CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (0), (1);
+	 CREATE TABLE t (id int PRIMARY KEY, a int, b int, g int GENERATED ALWAYS AS (a * b) STORED REFERENCES p);
+	 INSERT INTO t VALUES (1, 7, 0)',
+	'UPDATE t SET a = 1',
+	'UPDATE t SET b = 1');
+fails_with($node, by_range(), '23503', qr/t_g_fkey/,
+	'a foreign key on a generated column');
+
+$session->query(
+	'CREATE ROLE viewer LOGIN REPLICATION; GRANT USAGE ON SCHEMA public TO viewer;
+	 GRANT SELECT (id, a, b) ON t TO viewer');
+fails_with(
+	$node,
+	"SELECT slotctl.conflicts('$start', '$stop')",
+	'42501',
+	qr/SELECT privilege/,
+	'conflicts() shows no column that its caller may not read',
+	user => 'viewer');
+
+# In yen, the text of a money value has no cents.
+my $locales = PostgreSQL::Test::Utils::tempdir;
+SKIP:
+{
+	skip 'localedef cannot make a Japanese locale', 2
+	  unless run_log(
+		[ 'sh', '-c', 'localedef -i ja_JP -f UTF-8 "$0/yen"', $locales ]);
+	local $ENV{LOCPATH} = $locales;
+	$node = start_node('yen', conf => 'lc_monetary = yen');
+	$session = session($node);
+	scene(
+		'CREATE TABLE t (price money CHECK (price >= 100::money)); INSERT INTO t VALUES (500)',
+		'DELETE FROM t');
+	both_restore('SELECT price::numeric FROM t', 500, 'money');
 }
 
 done_testing();

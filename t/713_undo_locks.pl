@@ -89,4 +89,17 @@ like(
 	qr/40001/,
 	'a row that changed after the snapshot is a serialization failure');
 
+for my $on_conflict (qw(error skip overwrite))
+{
+	$start = mark($node);
+	$undoer->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	$writer->query('INSERT INTO b SELECT max(id) + 1 FROM b');
+	like(
+		(   $undoer->attempt(
+				"SELECT slotctl.flashback('$start', on_conflict => '$on_conflict'); ROLLBACK"
+			))[1],
+		qr/40001/,
+		"$on_conflict: so is a row that the snapshot does not have");
+}
+
 done_testing();

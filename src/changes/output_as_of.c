@@ -51,7 +51,7 @@ void
 output_as_of_choose(ChangeQuery *query, Oid relid)
 {
 	query->mode = CHANGE_MODE_AS_OF;
-	query->tables = table_filter_for_relation(relid);
+	query->tables = table_filter_for_relations(list_make1_oid(relid));
 	query->mode_arguments = makeStringInfo();
 	pq_sendint32(query->mode_arguments, relid);
 }
@@ -144,9 +144,11 @@ write_replaced(RowWriter *writer, const DecodedChange *decoded, const ItemPointe
 		return;
 
 	row_writer_begin_field(writer, FIELD_UNKNOWN);
-	for (AttrNumber column = 1; column <= desc->natts; column++)
+	for (int i = 0; i < desc->natts; i++)
 	{
-		if (!row.known[column - 1])
+		AttrNumber	column = i + 1;
+
+		if (!row.known[i])
 			append_bytes(writer->out, &column, sizeof(column));
 	}
 	row_writer_end_field(writer);

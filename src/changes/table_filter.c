@@ -160,18 +160,23 @@ table_filter_parse(ArrayType *names, int elevel)
 	return filter;
 }
 
-/* The filter that the name of this table would give.  The caller has locked it. */
+/* The filter that the names of these tables would give.  The caller has locked them. */
 TableFilter *
-table_filter_for_relation(Oid relid)
+table_filter_for_relations(List *relids)
 {
 	TableFilter *filter = palloc0(sizeof(TableFilter));
 
 	filter->elevel = ERROR;
-	filter->nnames = 1;
-	filter->names = palloc0(sizeof(ChosenName));
-	filter->names[0].relid = relid;
-	namestrcpy(&filter->names[0].schema, get_namespace_name(get_rel_namespace(relid)));
-	namestrcpy(&filter->names[0].table, get_rel_name(relid));
+	filter->nnames = list_length(relids);
+	filter->names = palloc0(filter->nnames * sizeof(ChosenName));
+	for (int i = 0; i < filter->nnames; i++)
+	{
+		ChosenName *name = &filter->names[i];
+
+		name->relid = list_nth_oid(relids, i);
+		namestrcpy(&name->schema, get_namespace_name(get_rel_namespace(name->relid)));
+		namestrcpy(&name->table, get_rel_name(name->relid));
+	}
 	return filter;
 }
 

@@ -6,6 +6,7 @@
 #define SLOTCTL_TABLE_FILTER_H
 
 #include "lib/stringinfo.h"
+#include "nodes/pg_list.h"
 #include "utils/array.h"
 #include "utils/snapshot.h"
 
@@ -15,7 +16,7 @@ typedef struct TableFilter TableFilter;
 
 /* In the caller. */
 extern TableFilter *table_filter_parse(ArrayType *names, int elevel);
-extern TableFilter *table_filter_for_relation(Oid relid);
+extern TableFilter *table_filter_for_relations(List *relids);
 extern bool table_filter_is_settled(const TableFilter *filter);
 extern ProofScope *table_filter_scope(const TableFilter *filter);
 extern void table_filter_pack(StringInfo out, const TableFilter *filter);

@@ -323,7 +323,10 @@ write_insert(StringInfo out, const DmlStatement *statement)
 			continue;
 		if (any)
 			append_constant(out, ", ");
-		write_value(out, &table->columns[i], statement->assign[i]);
+		if (statement->expressions != NULL && statement->expressions[i] != NULL)
+			appendStringInfoString(out, statement->expressions[i]);
+		else
+			write_value(out, &table->columns[i], statement->assign[i]);
 		any = true;
 	}
 	appendStringInfoCharMacro(out, ')');

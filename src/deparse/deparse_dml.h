@@ -41,6 +41,8 @@ typedef struct DmlStatement
 	const TableDesc *table;
 	const ValueText **match;	/* the values that the row must have */
 	const ValueText **assign;	/* the values that it is to get */
+	const char **expressions;	/* if not NULL, SQL that an INSERT uses
+								 * instead */
 	bool		is_guarded;		/* does "match" have the values it replaces? */
 	bool		qualifies_operators;
 

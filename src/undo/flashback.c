@@ -13,6 +13,7 @@
 #include "executor/spi.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
@@ -23,6 +24,7 @@
 #include "undo/undo_access.h"
 #include "undo/undo_conflict.h"
 #include "undo/undo_constraints.h"
+#include "undo/undo_ignore.h"
 #include "undo/undo_lock.h"
 #include "undo/undo_rows.h"
 #include "undo/undo_triggers.h"
@@ -42,6 +44,13 @@ typedef struct Conflicting
 	HTAB	   *rows;
 	HTAB	   *groups;
 } Conflicting;
+
+/* The row that the first half of a move has deleted; see undo_keeps_ignored(). */
+typedef struct MovingRow
+{
+	MemoryContext context;
+	const RowImage *values;		/* NULL if it was gone */
+} MovingRow;
 
 /* A privilege on the table will do, or on each of these attribute numbers. */
 static void
@@ -64,13 +73,13 @@ require_privilege(const TableDesc *table, AclMode mode, const char *name, const 
 }
 
 static Bitmapset *
-insertable_columns(const TableDesc *table)
+table_columns(const TableDesc *table, bool with_generated)
 {
 	Bitmapset  *columns = NULL;
 
 	for (int i = 0; i < table->ncolumns; i++)
 	{
-		if (column_is_insertable(&table->columns[i]))
+		if (with_generated ? !table->columns[i].is_dropped : column_is_insertable(&table->columns[i]))
 			columns = bms_add_member(columns, i + 1);
 	}
 	return columns;
@@ -97,7 +106,7 @@ static void
 require_rights(const UndoTable *table)
 {
 	const TableDesc *desc = table->desc;
-	Bitmapset  *all = insertable_columns(desc);
+	Bitmapset  *all = table_columns(desc, false);
 	Bitmapset  *settable = bms_intersect(table->updated, all);
 	bool		replaces = false;
 
@@ -200,6 +209,21 @@ add_preview_row(const Preview *preview, const UndoConflict *conflict)
 	tuplestore_putvalues(preview->store, preview->descriptor, values, isnull);
 }
 
+/*
+ * A snapshot that lasts for the whole transaction can be older than a change to
+ * be undone.  The row would then seem to be in conflict, or to be gone already.
+ */
+static void
+require_visible(const UndoStep *step)
+{
+	if (IsolationUsesXactSnapshot() && XidInMVCCSnapshot(step->change->xid, GetActiveSnapshot()))
+		ereport(ERROR,
+				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to concurrent update"),
+				errdetail("Transaction %u committed after this transaction took its snapshot.", step->change->xid),
+				errhint("Try again in a new transaction, or at isolation level READ COMMITTED."));
+}
+
 /* Check every step against the open tables.  "preview" may be NULL. */
 static Conflicting
 find_conflicts(Undo *undo, const Preview *preview)
@@ -217,6 +241,7 @@ find_conflicts(Undo *undo, const Preview *preview)
 	undo_begin_pass(undo, PASS_CHECK);
 	while ((step = undo_next(undo)) != NULL)
 	{
+		require_visible(step);
 		foreach(cell, undo_access_check(step))
 		{
 			(void) hash_search(result.rows, &step->row_id, HASH_ENTER, NULL);
@@ -244,17 +269,47 @@ is_skipped(Undo *undo, const Conflicting *conflicting, const UndoStep *step)
 	return hash_search(conflicting->groups, &group, HASH_FIND, NULL) != NULL;
 }
 
+/* Remember the row that the step has found, if it has. */
+static void
+hold_moving_row(MovingRow *moving, const UndoStep *step, bool is_found)
+{
+	MemoryContext caller = MemoryContextSwitchTo(moving->context);
+
+	MemoryContextReset(moving->context);
+	moving->values = is_found ? undo_access_copy_row(step->table) : NULL;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+apply_insert(UndoWriter *writer, UndoStep *step, const MovingRow *moving)
+{
+	for (int i = 0; step->moved_from != NULL && moving->values != NULL && i < step->table->desc->ncolumns; i++)
+	{
+		int			source = undo_ignore_source(step, i);
+
+		if (source < 0)
+			continue;
+		step->to.values[i] = moving->values->values[source];
+		step->to.isnull[i] = moving->values->isnull[source];
+		step->to.known[i] = true;
+	}
+	undo_write_insert(writer, step);
+}
+
 /* Carry out a step that updates or deletes a row, or raise its conflict. */
 static void
-apply_to_row(const Undo *undo, UndoWriter *writer, const UndoStep *step)
+apply_to_row(const Undo *undo, UndoWriter *writer, const UndoStep *step, MovingRow *moving)
 {
 	bool		overwrites = undo_overwrites(undo, step);
 	List	   *conflicts;
 	ConflictKind kind;
 
+	require_visible(step);
 	undo_write_flush(writer);
 	conflicts = undo_access_find(step);
 	kind = conflicts != NIL ? ((UndoConflict *) linitial(conflicts))->kind : ROW_CHANGED;
+	if (undo_keeps_ignored(step))
+		hold_moving_row(moving, step, kind == ROW_CHANGED);
 
 	if (overwrites ? kind == ROW_CHANGED && !undo_row_is_replaced(step) :
 		conflicts == NIL && step->conflicts == NIL)
@@ -274,6 +329,7 @@ apply_steps(Undo *undo)
 	Conflicting conflicting = {0};
 	const ChangeQuery *range = &undo->request.query;
 	Progress   *progress = progress_begin(undo->context, "undoing", range->start, range->end);
+	MovingRow	moving = {AllocSetContextCreate(undo->context, "pg_slotctl moving row", ALLOCSET_DEFAULT_SIZES)};
 	MemoryContext caller;
 	UndoWriter *writer;
 	UndoStep   *step;
@@ -295,9 +351,9 @@ apply_steps(Undo *undo)
 		if (on_conflict == CONFLICT_SKIP && is_skipped(undo, &conflicting, step))
 			continue;
 		if (step->kind == DML_INSERT)
-			undo_write_insert(writer, step);
+			apply_insert(writer, step, &moving);
 		else
-			apply_to_row(undo, writer, step);
+			apply_to_row(undo, writer, step, &moving);
 		count++;
 	}
 	undo_write_end(writer);
@@ -385,7 +441,7 @@ flashback_preview(const UndoRequest *request, Tuplestorestate *store, TupleDesc 
 	{
 		const UndoTable *table = lfirst(cell);
 
-		require_privilege(table->desc, ACL_SELECT, "SELECT", insertable_columns(table->desc));
+		require_privilege(table->desc, ACL_SELECT, "SELECT", table_columns(table->desc, true));
 		require_access(table->desc);
 	}
 

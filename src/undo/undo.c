@@ -11,7 +11,6 @@
 #include "catalog/pg_largeobject.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "base/hash_table.h"
@@ -59,8 +58,7 @@ any_table_is_dropped(const Undo *undo)
 	{
 		const UndoTable *table = lfirst(cell);
 
-		if ((table->nchosen > 0 || table->nobstacles > 0) &&
-			!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table->relid)))
+		if ((table->nchosen > 0 || table->nobstacles > 0) && !undo_table_lock(table))
 			return true;
 	}
 	return false;
@@ -134,6 +132,28 @@ read_changes(const UndoRequest *request)
 }
 
 /*
+ * An overwrite compares no values, so only the WAL can tell it that a key now
+ * belongs to another row.  It therefore looks beyond the end of its range.
+ */
+static void
+read_takeovers(Undo *undo)
+{
+	XLogRecPtr	now = wal_now();
+	List	   *relids = NIL;
+	ListCell   *cell;
+
+	foreach(cell, undo->seen_tables)
+	{
+		const UndoTable *table = lfirst(cell);
+
+		if ((table->updates || table->deletes) && undo_table_lock(table))
+			relids = lappend_oid(relids, table->relid);
+	}
+	if (relids != NIL && undo->request.query.end < now)
+		undo_read_takeovers(undo, relids, now);
+}
+
+/*
  * Read the changes that a request chooses, or raise an error if they cannot all
  * be undone.  Their tables are left locked in AccessShareLock mode.  The undo
  * lives in a child of the current memory context; the request must outlast it.
@@ -144,9 +164,11 @@ undo_open(const UndoRequest *request)
 	Undo	   *undo = read_changes(request);
 	MemoryContext caller = MemoryContextSwitchTo(undo->context);
 
+	undo_read_finish(undo);
+	if (request->on_conflict == CONFLICT_OVERWRITE)
+		read_takeovers(undo);
 	bloom_free(undo->chosen_rows);
 	undo->chosen_rows = NULL;
-	undo_read_finish(undo);
 	undo_tables_describe(undo);
 	MemoryContextSwitchTo(caller);
 	return undo;
@@ -256,20 +278,25 @@ undo_next(Undo *undo)
 	while ((change = undo_spool_next(undo->spool)) != NULL)
 	{
 		UndoShape  *shape = undo_shape(undo, change);
+		const UndoTable *moved_from = undo->moving_from;
 		UndoStep   *step;
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(undo->step_context);
+		undo->moving_from = NULL;
 		if (shape->table->desc == NULL)
 			continue;
 
 		step = undo_table_step(shape, change);
+		step->moved_from = moved_from;
 		if (change->kind == PACKED_STAYING)
 		{
 			undo_rows_see_staying(undo, step);
 			continue;
 		}
 
+		if (undo_keeps_ignored(step))
+			undo->moving_from = step->table;
 		step->search = may_search(undo, step) ? SEARCH_EVERYWHERE : SEARCH_NOWHERE;
 		undo_rows_link(undo, step);
 		if (undo->pass != PASS_CHECK && step->table->may_be_large_object != NULL)

@@ -127,6 +127,9 @@ typedef struct UndoStep
 	ItemPointerData own_tid;	/* where an earlier step left it, if known */
 	RowSearch	search;
 
+	/* If the step before was its other half, and undo_keeps_ignored(). */
+	const UndoTable *moved_from;
+
 	/* Set by undo_rows.c. */
 	uint64		row_id;			/* the same for all steps of one row */
 	bool		is_first;		/* of its row */
@@ -170,6 +173,7 @@ typedef struct Undo
 	bool		has_counted;	/* see UndoTable.nsince */
 	UndoSpool  *spool;
 	UndoPass	pass;
+	const UndoTable *moving_from;	/* the next step's moved_from */
 	struct UndoRows *rows;		/* see undo_rows.c */
 } Undo;
 
@@ -205,6 +209,13 @@ static inline bool
 undo_overwrites(const Undo *undo, const UndoStep *step)
 {
 	return undo->request.on_conflict == CONFLICT_OVERWRITE && step->by_key && step->shape->has_same_key;
+}
+
+/* Does the step delete a row whose ignored columns the next inserts into another partition? */
+static inline bool
+undo_keeps_ignored(const UndoStep *step)
+{
+	return (step->change->flags & PACKED_MOVE_IN) && step->table->has_ignored;
 }
 
 static inline bool

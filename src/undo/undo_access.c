@@ -19,6 +19,7 @@
 #include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -135,24 +136,39 @@ undo_access_is_at(const UndoTable *table, const RowAddress *address)
 	return result;
 }
 
+static bool
+texts_equal(Column *column, Datum a, Datum b)
+{
+	ValueText	left = value_text(&column->type, a);
+	ValueText	right = value_text(&column->type, b);
+
+	return left.length == right.length && memcmp(left.data, right.data, left.length) == 0;
+}
+
 /* Are these the very same value, and not only equal by the type's operator? */
 bool
 undo_values_equal(Column *column, NullableDatum a, NullableDatum b)
 {
-	ValueText	left;
-	ValueText	right;
+	int			level;
+	bool		result;
 
 	if (a.isnull || b.isnull)
 		return a.isnull && b.isnull;
 	if (datum_image_eq(a.value, b.value, column->type.by_value, column->type.length))
 		return true;
-	if (column->type.by_value)
-		return false;
 
 	/* One value can be stored in several ways, as with a compressed field. */
-	left = value_text(&column->type, a.value);
-	right = value_text(&column->type, b.value);
-	return left.length == right.length && memcmp(left.data, right.data, left.length) == 0;
+	if (column->type.by_value || !texts_equal(column, a.value, b.value))
+		return false;
+
+	/*
+	 * The caller's settings may hide a difference, as in a float's last
+	 * digit.
+	 */
+	level = push_writing_settings();
+	result = texts_equal(column, a.value, b.value);
+	AtEOXact_GUC(true, level);
+	return result;
 }
 
 static inline NullableDatum
@@ -396,8 +412,9 @@ undo_access_merge(List *found, const UndoStep *step)
 	return found;
 }
 
-static const RowImage *
-copy_found_row(const UndoTable *table)
+/* A copy of the row that undo_access_find() has just found. */
+const RowImage *
+undo_access_copy_row(const UndoTable *table)
 {
 	RowImage   *image = palloc(sizeof(RowImage));
 
@@ -432,14 +449,14 @@ undo_access_check(const UndoStep *step)
 	{
 		first = conflicts != NIL ? linitial(conflicts) : NULL;
 		if (first != NULL && first->kind == ROW_REPLACED && step->present != NULL)
-			first->found_row = copy_found_row(step->table);
+			first->found_row = undo_access_copy_row(step->table);
 	}
 
 	if (step->absent != NULL && undo_access_find(step->absent) == NIL)
 	{
 		UndoConflict *conflict = make_conflict(step, ROW_IN_THE_WAY);
 
-		conflict->found_row = copy_found_row(step->table);
+		conflict->found_row = undo_access_copy_row(step->table);
 		conflicts = lappend(conflicts, conflict);
 	}
 	undo_access_release(step->table);

@@ -26,6 +26,7 @@ extern bool undo_access_is_at(const UndoTable *table, const RowAddress *address)
 extern List *undo_access_find(const UndoStep *step);
 extern List *undo_access_merge(List *found, const UndoStep *step);
 extern List *undo_access_check(const UndoStep *step);
+extern const RowImage *undo_access_copy_row(const UndoTable *table);
 extern bool undo_values_equal(Column *column, NullableDatum a, NullableDatum b);
 
 /* Unpin the found row's buffer.  An undo can have more tables than the server has buffers. */

@@ -63,8 +63,9 @@ constraint_array(HeapTuple tuple, AttrNumber attribute)
 bool
 undo_constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *columns)
 {
-	ArrayType  *key = constraint_array(copy_row(CONSTROID, constraint),
-									   side == SIDE_REFERENCED ?
+	HeapTuple	tuple = copy_row(CONSTROID, constraint);
+	Oid			relid = side == SIDE_REFERENCED ? constraint_form(tuple)->confrelid : constraint_form(tuple)->conrelid;
+	ArrayType  *key = constraint_array(tuple, side == SIDE_REFERENCED ?
 									   Anum_pg_constraint_confkey : Anum_pg_constraint_conkey);
 
 	/* An index's expressions and predicate may use any column. */
@@ -73,7 +74,10 @@ undo_constraint_uses(Oid constraint, ConstraintSide side, const Bitmapset *colum
 
 	for (int i = 0; i < ARR_DIMS(key)[0]; i++)
 	{
-		if (bms_is_member(((int16 *) ARR_DATA_PTR(key))[i], columns))
+		AttrNumber	attnum = ((int16 *) ARR_DATA_PTR(key))[i];
+
+		/* A generated column can change now although it did not then. */
+		if (bms_is_member(attnum, columns) || get_attgenerated(relid, attnum) != '\0')
 			return true;
 	}
 	return false;

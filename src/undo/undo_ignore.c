@@ -94,3 +94,29 @@ undo_ignore_columns(List *tables, List *names)
 					errhint(NAME_HINT));
 	}
 }
+
+/*
+ * A row that is moved back to another partition keeps what it has in ignored
+ * columns.  Returns the column of step->moved_from that gives its value to column
+ * i of the inserted row, or -1 if that gets its old value.
+ */
+int
+undo_ignore_source(const UndoStep *step, int i)
+{
+	const UndoTable *source = step->moved_from;
+	const Column *column = &step->table->desc->columns[i];
+
+	if (!step->table->ignored[i] || !column_is_insertable(column))
+		return -1;
+
+	for (int j = 0; j < source->desc->ncolumns; j++)
+	{
+		const Column *other = &source->desc->columns[j];
+
+		/* A partition that has been detached since may differ. */
+		if (source->ignored[j] && column_is_insertable(other) && strcmp(other->name, column->name) == 0 &&
+			other->type.oid == column->type.oid && other->typmod == column->typmod)
+			return j;
+	}
+	return -1;
+}

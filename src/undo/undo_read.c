@@ -329,22 +329,15 @@ take_row(Undo *undo, StringInfo bytes, StringInfo open_move)
 		take_change(undo, row, match_change(undo, row));
 }
 
-/*
- * Add the changes that committed in [start, end) to the undo.  Parts of the
- * request's range must be read in order.
- */
-void
-undo_read(Undo *undo, XLogRecPtr start, XLogRecPtr end)
+/* The request's query, for the workers to answer about [start, end). */
+static ChangeQuery
+make_query(const UndoRequest *request, XLogRecPtr start, XLogRecPtr end)
 {
-	const UndoRequest *request = &undo->request;
 	UndoOutputOptions options = {
 		.is_redo = request->is_redo,
 		.whole_rows = request->on_conflict == CONFLICT_OVERWRITE
 	};
 	ChangeQuery query = request->query;
-	RangeReader *reader;
-	StringInfoData bytes;
-	StringInfoData open_move;
 
 	query.start = start;
 	query.end = end;
@@ -354,6 +347,20 @@ undo_read(Undo *undo, XLogRecPtr start, XLogRecPtr end)
 	query.columns = COLUMN_BIT(CHANGE_SCHEMA_NAME) | COLUMN_BIT(CHANGE_TABLE_NAME) | COLUMN_BIT(CHANGE_NOTE);
 	if (request->matching != NULL)
 		query.columns |= COLUMN_BIT(CHANGE_OLD_ROW) | COLUMN_BIT(CHANGE_NEW_ROW);
+	return query;
+}
+
+/*
+ * Add the changes that committed in [start, end) to the undo.  Parts of the
+ * request's range must be read in order.
+ */
+void
+undo_read(Undo *undo, XLogRecPtr start, XLogRecPtr end)
+{
+	ChangeQuery query = make_query(&undo->request, start, end);
+	RangeReader *reader;
+	StringInfoData bytes;
+	StringInfoData open_move;
 
 	initStringInfo(&open_move);
 	reader = change_query_open(&query);
@@ -371,6 +378,36 @@ undo_read(Undo *undo, XLogRecPtr start, XLogRecPtr end)
 	range_close(reader);
 	if (open_move.len > 0)
 		take_lone_move(undo, (ChangeRow *) open_move.data);
+}
+
+/*
+ * Add the changes that gave a row of these tables its key between the end of the
+ * request's range and "end".  They all stay.  The caller has read the range and
+ * locked the tables.
+ */
+void
+undo_read_takeovers(Undo *undo, List *relids, XLogRecPtr end)
+{
+	ChangeQuery query = make_query(&undo->request, undo->request.query.end, end);
+	RangeReader *reader;
+	StringInfoData bytes;
+
+	query.nxids = 0;
+	query.tables = table_filter_for_relations(relids);
+	reader = change_query_open(&query);
+	while (range_next(reader, &bytes))
+	{
+		const ChangeRow *row = (ChangeRow *) bytes.data;
+		PackedChange *change = (PackedChange *) change_row_packed(row);
+
+		if (row->op == OP_TRUNCATE || row->op == OP_DDL)
+			continue;
+		if (change->flags & PACKED_HAS_SHAPE)
+			take_shape(undo, packed_change_shape(change));
+		if (change->flags & PACKED_TAKES_KEY)
+			take_staying(undo, change);
+	}
+	range_close(reader);
 }
 
 static void

@@ -318,24 +318,24 @@ static void
 claim_key(Undo *undo, UndoStep *step)
 {
 	RowState   *holder = hash_search(undo->rows->states, &step->change->to_hash, HASH_FIND, NULL);
-	const TableDesc *table = step->table->desc;
+	Presence	presence = holder != NULL ? holder->presence : NOT_STEPPED;
+	bool		is_checked = undo->pass == PASS_CHECK && step->shape->has_same_key;
+	bool		is_deferrable = !step->table->desc->has_key;
 
-	if (holder != NULL && holder->presence == VACATED && step->is_first && step->kind == DML_INSERT)
+	if (presence == VACATED && step->is_first && step->kind == DML_INSERT)
 	{
 		/* A row that was deleted and inserted again counts as one. */
 		step->row_id = holder->row_id;
 		step->is_first = false;
 	}
-	else if (undo->pass != PASS_CHECK)
-		return;
-	else if (holder != NULL && holder->presence == VACATED)
+	else if (presence == VACATED && undo->pass == PASS_CHECK)
 		join_groups(undo, step->row_id, holder->row_id);
-	else if (!table->has_key || !step->shape->has_same_key)
-		return;
-	else if (holder != NULL && holder->presence != NOT_STEPPED)
-		(void) add_conflict(step, ROW_IN_THE_WAY, InvalidTransactionId);
-	else
+
+	/* Rows can share a deferrable key until an older step parts them. */
+	if (is_checked && presence == NOT_STEPPED && !(is_deferrable && (step->change->flags & PACKED_TO_SEEN)))
 		step->absent = key_lookup(step, &step->to);
+	else if (is_checked && (presence == UPDATED || presence == INSERTED) && !is_deferrable)
+		(void) add_conflict(step, ROW_IN_THE_WAY, InvalidTransactionId);
 }
 
 /* Compare no column that newer steps have left other than the change did. */

@@ -42,6 +42,7 @@ struct UndoScript
 	List	   *lines;
 	int			next_line;
 	Size		batch_bytes;
+	StringInfoData half_move;	/* see undo_sql_begin_move(); else empty */
 };
 
 /* The script reaches its server by way of the client, which must not change it. */
@@ -209,6 +210,24 @@ add_closing(UndoScript *script)
 	script->is_finished = true;
 }
 
+/* Add what a step of PASS_SCRIPT completes.  NULL stands for the end of the pass. */
+static void
+add_step(UndoScript *script, UndoStep *step)
+{
+	Undo	   *undo = script->undo;
+	bool		ends_move = step != NULL && step->moved_from != NULL;
+
+	if (script->half_move.len > 0)
+		add_line(script, undo_sql_end_move(&script->half_move, undo, ends_move ? step : NULL));
+
+	if (step == NULL)
+		add_closing(script);
+	else if (undo_keeps_ignored(step))
+		undo_sql_begin_move(&script->half_move, undo, step);
+	else if (!ends_move)
+		add_line(script, undo_sql_step(undo, step));
+}
+
 static void
 add_batch(UndoScript *script)
 {
@@ -224,16 +243,13 @@ add_batch(UndoScript *script)
 	while (script->batch_bytes < BATCH_BYTES && !script->is_finished)
 	{
 		UndoStep   *step = undo_next(undo);
-		const char *line = NULL;
+		const char *line;
 
-		if (step != NULL)
-			line = undo->pass == PASS_CHECK ? undo_sql_check(undo, step) : undo_sql_step(undo, step);
-		else if (undo->pass == PASS_CHECK)
+		if (undo->pass != PASS_CHECK)
+			add_step(script, step);
+		else if (step == NULL)
 			undo_begin_pass(undo, PASS_SCRIPT);
-		else
-			add_closing(script);
-
-		if (line != NULL)
+		else if ((line = undo_sql_check(undo, step)) != NULL)
 			add_line(script, line);
 	}
 	AtEOXact_GUC(true, level);
@@ -251,6 +267,7 @@ undo_script_open(const UndoRequest *request)
 
 	script->undo = undo;
 	script->line_context = AllocSetContextCreate(undo->context, "pg_slotctl script", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&script->half_move);
 	script->triggers = undo_triggers_create(undo);
 	foreach(cell, undo->tables)
 		warn_of_text(lfirst(cell));

@@ -11,6 +11,7 @@
 
 #include "base/append.h"
 #include "undo/undo_conflict.h"
+#include "undo/undo_ignore.h"
 #include "undo/undo_rows.h"
 #include "undo/undo_sql.h"
 
@@ -216,31 +217,102 @@ append_write(StringInfo out, const Undo *undo, UndoStep *step)
 	appendStringInfoString(out, " END IF;");
 }
 
+/* Append a block's start.  Raises an error if the step is certain to fail. */
+static void
+append_opening(StringInfo out, Undo *undo, const UndoStep *step)
+{
+	if (step->conflicts != NIL && undo->request.on_conflict == CONFLICT_ERROR)
+		undo_conflict_raise(step->conflicts);
+
+	append_constant(out, "DECLARE n bigint; ");
+	if (undo_keeps_ignored(step))
+		append_constant(out, "moved record; ");
+	append_constant(out, "BEGIN\n  ");
+	if (undo->request.on_conflict == CONFLICT_SKIP)
+		appendStringInfo(out, "IF EXISTS (SELECT FROM " UNDO_CONFLICTS_TABLE " WHERE group_id = %lld) THEN RETURN; END IF;\n  ",
+						 (long long) undo_rows_group(undo, step->row_id));
+}
+
 /* The statement for a step.  Raises an error if it is certain to fail. */
 char *
 undo_sql_step(Undo *undo, UndoStep *step)
 {
-	bool		may_skip = undo->request.on_conflict == CONFLICT_SKIP;
 	StringInfoData sql;
 
-	if (step->conflicts != NIL && undo->request.on_conflict == CONFLICT_ERROR)
-		undo_conflict_raise(step->conflicts);
-
 	initStringInfo(&sql);
-	if (step->kind == DML_INSERT && !may_skip)
+	if (step->kind == DML_INSERT && step->conflicts == NIL && undo->request.on_conflict != CONFLICT_SKIP)
 	{
 		dml_deparse(&sql, make_statement(step, false));
 		return sql.data;
 	}
 
-	append_constant(&sql, "DECLARE n bigint; BEGIN\n  ");
-	if (may_skip)
-		appendStringInfo(&sql, "IF EXISTS (SELECT FROM " UNDO_CONFLICTS_TABLE " WHERE group_id = %lld) THEN RETURN; END IF;\n  ",
-						 (long long) undo_rows_group(undo, step->row_id));
+	append_opening(&sql, undo, step);
 	if (step->kind == DML_INSERT)
 		dml_deparse(&sql, make_statement(step, false));
 	else
 		append_write(&sql, undo, step);
 	appendStringInfoString(&sql, " END");
 	return undo_sql_block(sql.data);
+}
+
+/*
+ * Where undo_keeps_ignored(), both halves of a move share a block, so that a
+ * variable can carry the values over.  This starts it in an empty buffer.
+ */
+void
+undo_sql_begin_move(StringInfo block, Undo *undo, UndoStep *step)
+{
+	const TableDesc *table = step->table->desc;
+	const char *separator = "SELECT ";
+
+	append_opening(block, undo, step);
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (!step->table->ignored[i])
+			continue;
+		appendStringInfo(block, "%s%s AS c%d", separator, table->columns[i].sql_name, i + 1);
+		separator = ", ";
+	}
+	appendStringInfo(block, " INTO moved FROM ONLY %s", table->sql_name);
+	dml_deparse_where(block, make_statement(step, !undo_overwrites(undo, step)));
+	append_constant(block, ";\n  ");
+	append_write(block, undo, step);
+}
+
+/* Returns the whole statement, and empties the buffer.  "step" is NULL if no second half came. */
+char *
+undo_sql_end_move(StringInfo block, const Undo *undo, const UndoStep *step)
+{
+	char	   *result;
+
+	if (step != NULL)
+	{
+		DmlStatement *statement = make_statement(step, false);
+
+		statement->expressions = palloc0(step->table->desc->ncolumns * sizeof(char *));
+		for (int i = 0; i < step->table->desc->ncolumns; i++)
+		{
+			static const ValueText null = {0};
+			int			source = undo_ignore_source(step, i);
+
+			if (source < 0)
+				continue;
+			statement->assign[i] = &null;
+			statement->expressions[i] = psprintf("moved.c%d", source + 1);
+		}
+
+		/* An overwrite may have had nothing to delete. */
+		append_constant(block, "\n  ");
+		if (undo->request.on_conflict == CONFLICT_OVERWRITE)
+		{
+			append_constant(block, "IF NOT FOUND THEN ");
+			dml_deparse(block, make_statement(step, false));
+			append_constant(block, " RETURN; END IF;\n  ");
+		}
+		dml_deparse(block, statement);
+	}
+	appendStringInfoString(block, " END");
+	result = undo_sql_block(block->data);
+	resetStringInfo(block);
+	return result;
 }

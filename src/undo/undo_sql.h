@@ -15,5 +15,7 @@ extern void undo_sql_raise(StringInfo out, int sqlstate, const char *message, co
 						   const char *hint);
 extern char *undo_sql_check(Undo *undo, const UndoStep *step);
 extern char *undo_sql_step(Undo *undo, UndoStep *step);
+extern void undo_sql_begin_move(StringInfo block, Undo *undo, UndoStep *step);
+extern char *undo_sql_end_move(StringInfo block, const Undo *undo, const UndoStep *step);
 
 #endif							/* SLOTCTL_UNDO_SQL_H */

@@ -19,6 +19,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -244,7 +245,7 @@ check_shape(const Undo *undo, const UndoShape *shape, List **warnings)
 	}
 }
 
-/* Can a row leave this table for a partition whose changes are not in WAL? */
+/* Can a row move between this table and a partition whose changes are not in WAL? */
 static bool
 has_unlogged_sibling(Relation relation)
 {
@@ -278,22 +279,34 @@ warn_of_doubts(const UndoTable *table, Relation relation)
 				errmsg("table %s has been rewritten or truncated since the range", desc->sql_name),
 				errdetail("Old values are restored as they were, without any conversion made since."));
 
-	if (table->inserts && has_unlogged_sibling(relation))
+	if ((table->inserts || table->deletes) && has_unlogged_sibling(relation))
 		ereport(WARNING,
 				errcode(ERRCODE_WARNING),
 				errmsg("partition %s belongs to a table with unlogged or foreign partitions",
 					   desc->sql_name),
-				errdetail("A row that an update moved to one of those is restored, and also stays there."));
+				errdetail("A row that an update moved to one of those ends up in both partitions, and one that it moved from there in neither."));
+}
+
+/* Lock a table in AccessShareLock mode.  False if it is gone, or has been turned into a view. */
+bool
+undo_table_lock(const UndoTable *table)
+{
+	char		kind;
+
+	LockRelationOid(table->relid, AccessShareLock);
+	kind = get_rel_relkind(table->relid);
+	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
 }
 
 static void
 describe_table(const Undo *undo, UndoTable *table)
 {
-	Relation	relation = try_table_open(table->relid, AccessShareLock);
+	Relation	relation;
 	int			ncolumns;
 
-	if (relation == NULL)
+	if (!undo_table_lock(table))
 		refuse_table(undo, table->name, "The table has been dropped since.");
+	relation = table_open(table->relid, NoLock);
 	table->desc = table_desc_build(relation);
 	warn_of_doubts(table, relation);
 	table_close(relation, NoLock);

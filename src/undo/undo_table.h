@@ -7,6 +7,7 @@
 
 #include "undo/undo.h"
 
+extern bool undo_table_lock(const UndoTable *table);
 extern void undo_tables_describe(Undo *undo);
 extern UndoStep *undo_table_step(UndoShape *shape, const PackedChange *change);
 
