@@ -13,6 +13,13 @@ my ($primary, $standby) = start_pair(
 	standby_conf => 'max_standby_streaming_delay = 0');
 make_slot($primary, "cdc$_") for 1 .. 9;
 
+# With entries this wide, index pages are emptied and used again within a few
+# marks, as those of txn_lsn_time are within hours.
+sql($primary,
+	'CREATE INDEX wide ON slotctl.carried_slots (confirmed_flush_lsn) INCLUDE ('
+	  . join(', ', ('slot_name') x 8)
+	  . ')');
+
 # Reading the catalogs prunes what CREATE EXTENSION has left in them.
 sql($primary, 'VACUUM');
 catch_up($primary, $standby);
@@ -45,6 +52,8 @@ is(sql($_, 'SELECT count(*) FROM slotctl.carried_slots'),
 cmp_ok(
 	sql($primary, "SELECT pg_relation_size('slotctl.carried_slots') / 8192"),
 	'<=', 10, 'space is used again');
+cmp_ok(sql($primary, "SELECT pg_relation_size('slotctl.wide') / 8192"),
+	'<=', 60, 'in indexes too');
 is( sql($primary,
 		"SELECT sum(n_dead_tup + n_mod_since_analyze + n_ins_since_vacuum) FROM pg_stat_all_tables
 		 WHERE schemaname = 'slotctl'"),

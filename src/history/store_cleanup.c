@@ -16,10 +16,18 @@
  * hold history_lock().  An older snapshot then sees that work too early.  This
  * does no harm to a scan of the marks, each of which is true by itself, and
  * store_rows() repeats a scan during which a page has changed.
+ *
+ * An index page that VACUUM has deleted names a transaction too, and using the
+ * page again conflicts with older snapshots.  We erase that name once no scan on
+ * the primary can reach the page, which takes in the standbys that send feedback.
+ * On other standbys, a scan would have to pause at that very page from one cycle
+ * to a later one, and ours never pause.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/generic_xlog.h"
+#include "access/nbtree.h"
 #include "access/relation.h"
 #include "access/visibilitymap.h"
 #include "access/xact.h"
@@ -27,6 +35,7 @@
 #include "nodes/makefuncs.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "history/history.h"
@@ -156,6 +165,63 @@ store_freeze(void)
 	}
 }
 
+/* Is it a deleted B-tree page that names a transaction, and that may be used again? */
+static bool
+can_freeze_index_page(Relation heap, Page page)
+{
+	return !PageIsNew(page) && P_ISDELETED((BTPageOpaque) PageGetSpecialPointer(page)) &&
+		FullTransactionIdFollows(BTPageGetDeleteXid(page), FirstNormalFullTransactionId) &&
+		GlobalVisCheckRemovableFullXid(heap, BTPageGetDeleteXid(page));
+}
+
+static void
+freeze_deleted_pages(Relation heap, Relation index)
+{
+	BlockNumber blocks = RelationGetNumberOfBlocks(index);
+
+	for (BlockNumber block = BTREE_METAPAGE + 1; block < blocks; block++)
+	{
+		Buffer		buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = ReadBuffer(index, block);
+		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		if (can_freeze_index_page(heap, BufferGetPage(buffer)))
+		{
+			GenericXLogState *change = GenericXLogStart(index);
+
+			/*
+			 * A standby's copy of a deleted page need not have the same
+			 * bytes.
+			 */
+			BTPageSetDeleted(GenericXLogRegisterBuffer(change, buffer, GENERIC_XLOG_FULL_IMAGE),
+							 FirstNormalFullTransactionId);
+			(void) GenericXLogFinish(change);
+		}
+		UnlockReleaseBuffer(buffer);
+	}
+}
+
+/* Covers the index pages that VACUUM has just offered for use. */
+static void
+freeze_indexes(Oid relid)
+{
+	Relation	heap = try_relation_open(relid, RowExclusiveLock);
+	ListCell   *cell;
+
+	if (heap == NULL)
+		return;
+	foreach(cell, RelationGetIndexList(heap))
+	{
+		Relation	index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisready)
+			freeze_deleted_pages(heap, index);
+		index_close(index, RowExclusiveLock);
+	}
+	relation_close(heap, RowExclusiveLock);
+}
+
 /*
  * Vacuums the relations in which store_freeze() has found many dead rows.  For a
  * worker, outside a transaction, once it has committed its own writes.
@@ -166,6 +232,7 @@ store_vacuum_if_due(void)
 	static DefElem skip_locked = {.type = T_DefElem, .defname = "skip_locked"};
 	VacuumStmt	statement = {.type = T_VacuumStmt, .is_vacuumcmd = true};
 	MemoryContext caller;
+	ListCell   *cell;
 
 	if (due_relations == NIL)
 		return;
@@ -182,6 +249,8 @@ store_vacuum_if_due(void)
 		statement.rels = due_relations;
 		MemoryContextSwitchTo(caller);
 		ExecVacuum(make_parsestate(NULL), &statement, true);
+		foreach(cell, due_relations)
+			freeze_indexes(lfirst_node(VacuumRelation, cell)->oid);
 	}
 	CommitTransactionCommand();
 }
