@@ -17,11 +17,14 @@
  * The result is an LSN: keepers must let go of the rows that died before it.
  *
  * The launcher gets every invalidation message of the cluster, and reads WAL
- * only when some have come.  A workload without DDL thus costs nothing.
+ * when some have come.  Large objects cause none, and nor does a transaction that
+ * is still running, so it also samples the WAL for catalog rows.  A workload
+ * without either thus costs next to nothing.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_largeobject.h"
 #include "catalog/pg_statistic.h"
 #include "common/hashfn.h"
 #include "pgstat.h"
@@ -34,6 +37,7 @@
 #include "base/state_file.h"
 #include "bgworker/catalog_churn.h"
 #include "history/keeper.h"
+#include "slot/slot_access.h"
 #include "wal/wal_reader.h"
 
 #define CHURN_FILE PGSTAT_STAT_PERMANENT_DIRECTORY "/pg_slotctl_churn"
@@ -41,9 +45,14 @@
 /* How far to look back for the rows of a transaction that has just committed. */
 #define MAX_SCAN_BYTES (UINT64CONST(64) * 1024 * 1024)
 
+/* After this much WAL that was not read, so much of its end is sampled. */
+#define SAMPLE_DISTANCE (UINT64CONST(1024) * 1024)
+#define SAMPLE_BYTES (UINT64CONST(32) * 1024)
+
 /* Typical sizes with index entries; for statistics, with their TOAST rows too. */
 #define ROW_BYTES 220
 #define STATISTICS_ROW_BYTES 1600
+#define LARGE_OBJECT_ROW_BYTES (BLCKSZ / 4)
 
 /* The limit on space is divided into this many stretches. */
 #define STRETCHES 32
@@ -73,6 +82,7 @@ typedef struct NameBucket
 	int			batches;		/* complete ones */
 	XLogRecPtr	batch_lsn;
 	TimestampTz batch_time;
+	XLogRecPtr	last_lsn;		/* the commit that was last counted */
 } NameBucket;
 
 /* Newest first.  Twice as many as needed, in case the limit is raised. */
@@ -86,6 +96,7 @@ static TimestampTz crowded_at;
 
 static XLogRecPtr scanned_lsn = InvalidXLogRecPtr;
 static XLogRecPtr wanted_lsn = InvalidXLogRecPtr;	/* where to scan to */
+static XLogRecPtr sampled_lsn = InvalidXLogRecPtr;
 static uint64 messages_seen = 0;
 static bool is_saved = true;
 
@@ -106,6 +117,21 @@ catalog_churn_save(void)
 	is_saved = true;
 }
 
+/* Goes by the file number, so a catalog that was rewritten gets the common size. */
+static int
+row_bytes(const xl_heap_new_cid *row)
+{
+	switch (locator_number(new_cid_locator(row)))
+	{
+		case StatisticRelationId:
+			return STATISTICS_ROW_BYTES;
+		case LargeObjectRelationId:
+			return LARGE_OBJECT_ROW_BYTES;
+		default:
+			return ROW_BYTES;
+	}
+}
+
 static void
 count_row(XLogReaderState *record)
 {
@@ -120,14 +146,14 @@ count_row(XLogReaderState *record)
 		stretches[0].bytes = 0;
 	}
 	stretches[0].end = record->EndRecPtr;
-	stretches[0].bytes += locator_number(new_cid_locator(row)) == StatisticRelationId ?
-		STATISTICS_ROW_BYTES : ROW_BYTES;
+	stretches[0].bytes += row_bytes(row);
 	is_saved = false;
 }
 
 static void
 count_version(NameBucket *name, XLogRecPtr lsn, TimestampTz time)
 {
+	name->last_lsn = lsn;
 	if (name->versions++ == 0)
 	{
 		name->batch_lsn = lsn;
@@ -144,26 +170,63 @@ count_version(NameBucket *name, XLogRecPtr lsn, TimestampTz time)
 	}
 }
 
+/* A name whose versions are all from before held_lsn starts from nothing. */
 static void
-count_names(XLogReaderState *record)
+count_names(XLogReaderState *record, XLogRecPtr held_lsn)
 {
-	/* The commit in which each bucket was last counted. */
-	static XLogRecPtr counted_at[NAME_BUCKETS];
 	xl_xact_parsed_commit commit;
 
 	ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
 	for (int i = 0; i < commit.nmsgs; i++)
 	{
 		const SharedInvalCatcacheMsg *message = &commit.msgs[i].cc;
-		uint32		bucket;
+		NameBucket *name;
 
 		if (message->id != RELNAMENSP && message->id != STATRELATTINH)
 			continue;
-		bucket = hash_combine(message->hashValue, murmurhash32(message->dbId)) % NAME_BUCKETS;
-		if (counted_at[bucket] != record->ReadRecPtr)
-			count_version(&names[bucket], record->ReadRecPtr, commit.xact_time);
-		counted_at[bucket] = record->ReadRecPtr;
+		name = &names[hash_combine(message->hashValue, murmurhash32(message->dbId)) % NAME_BUCKETS];
+		if (name->last_lsn == record->ReadRecPtr)
+			continue;
+		if (name->last_lsn < held_lsn)
+			*name = (NameBucket) {0};
+		count_version(name, record->ReadRecPtr, commit.xact_time);
 	}
+}
+
+/* The oldest horizon of any keeper; InvalidXLogRecPtr if there is none. */
+static XLogRecPtr
+oldest_horizon(void)
+{
+	XLogRecPtr	oldest = InvalidXLogRecPtr;
+	ListCell   *cell;
+
+	foreach(cell, slots_read())
+	{
+		const ReplicationSlot *slot = lfirst(cell);
+
+		if (slot_is_keeper(slot) && slot_is_usable(slot) &&
+			(XLogRecPtrIsInvalid(oldest) || slot->data.confirmed_flush < oldest))
+			oldest = slot->data.confirmed_flush;
+	}
+	return oldest;
+}
+
+/* Is a sample of the WAL before "end" due, and does it change a catalog row? */
+static bool
+sample_finds_catalog_row(XLogRecPtr end)
+{
+	XLogReaderState *reader;
+	bool		found = false;
+
+	if (end < Max(sampled_lsn, scanned_lsn) + SAMPLE_DISTANCE || !wal_is_present(end - SAMPLE_BYTES))
+		return false;
+	sampled_lsn = end;
+	reader = wal_open(end - SAMPLE_BYTES, end);
+	wal_skim(reader, SKIM_DATA);
+	while (!found && wal_next(reader))
+		found = wal_is_heap2(reader, XLOG_HEAP2_NEW_CID);
+	wal_close(reader);
+	return found;
 }
 
 /*
@@ -175,6 +238,7 @@ catalog_churn_observe(bool has_keepers)
 {
 	XLogRecPtr	end = wal_end();
 	XLogRecPtr	from;
+	XLogRecPtr	held_lsn;
 	XLogReaderState *reader;
 
 	/*
@@ -190,13 +254,14 @@ catalog_churn_observe(bool has_keepers)
 	messages_seen = SharedInvalidMessageCounter;
 	if (!has_keepers)
 		scanned_lsn = end;
-	if (scanned_lsn >= Min(wanted_lsn, end))
+	if (scanned_lsn >= Min(wanted_lsn, end) && !sample_finds_catalog_row(end))
 		return;
 
 	from = lsn_max(scanned_lsn, end - lsn_min(end, lsn_min(MAX_SCAN_BYTES, keeper_limit() / 2)));
 	scanned_lsn = end;
 	if (!wal_is_present(from))
 		return;
+	held_lsn = oldest_horizon();
 	reader = wal_open(from, end);
 	wal_skim(reader, SKIM_DATA);
 	while (wal_next(reader))
@@ -204,7 +269,7 @@ catalog_churn_observe(bool has_keepers)
 		if (wal_is_heap2(reader, XLOG_HEAP2_NEW_CID))
 			count_row(reader);
 		else if (wal_is_commit(reader))
-			count_names(reader);
+			count_names(reader, held_lsn);
 	}
 	wal_close(reader);
 }
