@@ -9,8 +9,8 @@ use SlotCtl::Test;
 use SlotCtl::Wal qw(lsn_number);
 use Test::More;
 
-my @slots =
-  qw(plus_one advanced silent sought change healthy confirms polled);
+my @slots = qw(plus_one plus_length advanced silent sought change healthy
+  confirms polled remade placed afresh early early_ahead);
 my ($old, $new) = start_pair('diverge');
 
 make_slot($old, $_) for @slots;
@@ -23,6 +23,7 @@ $open->query('BEGIN; INSERT INTO t VALUES (-1), (-2)');
 insert($old, 1);
 catch_up($old, $new);
 $new->stop;
+sql($old, "SELECT pg_logical_emit_message(false, 'pad', repeat('x', 50000))");
 insert($old, 2 .. 20);
 $open->query('COMMIT');
 my $peek = "FROM pg_logical_slot_peek_changes('cdc', NULL, NULL)";
@@ -30,11 +31,24 @@ my $offset = sql($old, "SELECT max(lsn) $peek");
 my $lost_change = sql($old, "SELECT lsn $peek WHERE data ~ ':-2\$'");
 $old->stop('immediate');
 
+# From 16 on, a stream can begin on a standby and outlast its promotion.
 $new->start;
+my %early;
+for my $slot (major() >= 16 ? qw(early early_ahead) : ())
+{
+	await(
+		"slot $slot is being read",
+		sub {
+			$early{$slot} = SlotCtl::Replication->new($new);
+			$early{$slot}
+			  ->start_stream($slot, $slot eq 'early' ? '0/0' : $offset);
+			$early{$slot}->has_started;
+		});
+}
 $new->promote;
 my $switchpoint = sql($new, 'SELECT pg_last_wal_replay_lsn()');
 
-# One record covers every LSN that the old primary used.
+# One record covers the lost commits, even if the worker writes before it.
 sql($new,
 	"SELECT pg_logical_emit_message(false, 'pad', repeat('x', 100000))");
 insert($new, 100);
@@ -67,6 +81,59 @@ sub accepted
 accepted(
 	'plus_one', [ start => sql($new, "SELECT pg_lsn '$switchpoint' + 1") ],
 	'100', 'the switchpoint plus one is no divergence');
+
+# A widely copied Go client adds the length of the last message, 26 for a commit.
+sub confirm_and_leave
+{
+	my ($client, $slot, $lsn) = @_;
+
+	$client->confirm($lsn);
+	wait_until(
+		$new,
+		"SELECT confirmed_flush_lsn >= '$lsn' FROM pg_replication_slots
+		 WHERE slot_name = '$slot'");
+	$client->disconnect;
+	return wait_until_inactive($new, $slot);
+}
+
+my $client = SlotCtl::Replication->new($new);
+$client->start_stream('plus_length',
+	sql($new, "SELECT pg_lsn '$switchpoint' + 26"));
+ok($client->has_started, 'nor is the switchpoint plus a message');
+confirm_and_leave($client, 'plus_length',
+	sql($new, 'SELECT pg_current_wal_insert_lsn() + 1000002'));
+is(state_of('plus_length'), 'ok', 'nor such a sum past the end of the WAL');
+
+if (%early)
+{
+	my $read = now_lsn($new);
+
+	confirm_and_leave($early{early}, 'early', $read);
+	accepted('early', [ start => $read ],
+		'', 'a consumer that has read through the promotion can go on');
+	like(
+		$early{early_ahead}->read_until_error,
+		qr/has diverged.*asked to start/s,
+		'one that was waiting for lost WAL is stopped');
+}
+
+# A new slot takes the place of one that was never read on this timeline.
+sql($new, "SELECT pg_drop_replication_slot('$_')")
+  for qw(remade placed afresh);
+make_slot($new, 'remade');
+refused(
+	'remade',
+	[ start => $offset, earlier => 'rewind' ],
+	'asked to start',
+	'a new slot of the same name does not hide a late start');
+sql($new, "SELECT slotctl.create_slot('placed', 'test_decoding', '$offset')");
+refused(
+	'placed',
+	[ start => $offset ],
+	'asked to start',
+	'nor does one that is made at the offset');
+accepted('afresh', [ start => make_slot($new, 'afresh') ],
+	'', 'a consumer that starts afresh with a new slot passes');
 
 sql($new, "SELECT pg_replication_slot_advance('$_', '$offset')")
   for qw(advanced silent);
@@ -128,7 +195,7 @@ insert($new, 102);
 accepted('polled', [ start => position_of($new, 'polled') ],
 	'102', 'and may go on as a stream');
 
-my $client = SlotCtl::Replication->new($new);
+$client = SlotCtl::Replication->new($new);
 $client->start_stream('confirms');
 $client->confirm($offset);
 like(

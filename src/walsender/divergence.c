@@ -9,7 +9,8 @@
  *
  * The consumer's timeline changes only when it reads from this server without
  * having shown such an LSN.  Moving the slot never changes it: whoever advances
- * or seeks a slot may well be passing on the consumer's stale offset.
+ * or seeks a slot may well be passing on the consumer's stale offset.  If the
+ * slot is dropped, the event log keeps the timeline for the next of that name.
  *
  * Once a consumer is found to have diverged, it is refused whatever it asks,
  * until someone seeks the slot.  From then on its requests are judged afresh.
@@ -19,11 +20,13 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "storage/procarray.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "failover/event_log.h"
 #include "history/event_queue.h"
 #include "history/worker_requests.h"
 #include "slot/slot_meta.h"
@@ -37,26 +40,32 @@
 /* If valid, this walsender has yet to see a confirmation past this switchpoint. */
 static XLogRecPtr watched_switchpoint = InvalidXLogRecPtr;
 
-/* Some consumers add one to their offset.  No record is that short. */
+/*
+ * Some consumers add one to their offset, or the length of the last message.
+ * Such a sum is harmless if no commit fits between the switchpoint and it.
+ */
 static bool
 is_past(XLogRecPtr lsn, XLogRecPtr switchpoint)
 {
-	return lsn > switchpoint + 1;
+	return lsn > switchpoint + (lsn == MAXALIGN64(lsn) ? 0 : SizeOfXLogRecord + MinSizeOfXactCommit);
 }
 
 /*
  * Is the LSN one that this server cannot have sent?  All that it sends lie
  * between two records.  One from another timeline mostly falls inside a record,
- * or past the end of our WAL.
+ * or past the end of our WAL.  One that no server can have sent is the consumer's
+ * own sum, and shows nothing.
  */
 static bool
 is_foreign(XLogRecPtr lsn)
 {
 	if (lsn % MAXIMUM_ALIGNOF == 1)
 		lsn--;
+	if (lsn != MAXALIGN64(lsn))
+		return false;
 	if (wal_is_future(lsn))
 		return true;
-	if (lsn != MAXALIGN64(lsn) || lsn % XLOG_BLCKSZ == 0 || lsn >= wal_now() || !wal_is_present(lsn))
+	if (lsn % XLOG_BLCKSZ == 0 || lsn >= wal_now() || !wal_is_present(lsn))
 		return false;
 	return wal_first_record(lsn) != lsn;
 }
@@ -149,6 +158,8 @@ report_divergence(TimeLineID timeline, XLogRecPtr lsn, const char *evidence)
 
 	if (!meta.diverged)
 	{
+		if (meta.role == SLOT_UNKNOWN)
+			meta.role = SLOT_ORIGINAL;
 		meta.timeline = timeline;
 		meta.diverged = true;
 		slot_meta_write(name, meta);
@@ -198,6 +209,63 @@ divergence_check_start(XLogRecPtr start)
 	}
 	if (MyReplicationSlot->data.confirmed_flush <= switchpoint)
 		watched_switchpoint = switchpoint;
+}
+
+/*
+ * The timeline on which the consumer last read the dropped slot whose name the
+ * acquired slot has taken, or 0.  *created_at gets the new slot's first position.
+ */
+static TimeLineID
+timeline_of_predecessor(XLogRecPtr *created_at)
+{
+	TimeLineID	timeline = 0;
+	ListCell   *cell;
+
+	*created_at = InvalidXLogRecPtr;
+	foreach(cell, event_log_read())
+	{
+		const SlotEvent *event = &((LoggedEvent *) lfirst(cell))->event;
+
+		if (strcmp(NameStr(event->slot.name), NameStr(MyReplicationSlot->data.name)) != 0)
+			continue;
+		if (event->kind == SLOT_EVENT_CREATED)
+			*created_at = event->to_lsn;
+		else if (event->kind == SLOT_EVENT_DROPPED)
+			timeline = event->slot.timeline;
+		else if (event->kind != SLOT_EVENT_MOVED)
+			timeline = 0;
+	}
+	return timeline;
+}
+
+/*
+ * Like divergence_check_start(), for a slot that has been made anew since its
+ * consumer last read on an older timeline.  That consumer may have started
+ * afresh, so a start past the switchpoint is no proof by itself.  Needs a
+ * transaction.
+ */
+void
+divergence_check_new_slot(XLogRecPtr start)
+{
+	XLogRecPtr	position = MyReplicationSlot->data.confirmed_flush;
+	XLogRecPtr	created_at;
+	XLogRecPtr	switchpoint;
+	TimeLineID	timeline;
+	bool		foreign;
+
+	if (RecoveryInProgress() || XLogRecPtrIsInvalid(start) || XLogRecPtrIsInvalid(timeline_begin()) ||
+		position > slot_meta_offered_from(NameStr(MyReplicationSlot->data.name)))
+		return;
+	foreign = is_foreign(start);
+	if (!foreign && start >= position)
+		return;
+
+	timeline = timeline_of_predecessor(&created_at);
+	switchpoint = timeline_switchpoint(timeline);
+	if (!XLogRecPtrIsInvalid(switchpoint) && is_past(start, switchpoint) && (foreign || position == created_at))
+		report_divergence(timeline, start,
+						  psprintf("It asked to start at %X/%X, but had not read the dropped slot of that name since the promotion.",
+								   LSN_FORMAT_ARGS(start)));
 }
 
 /*

@@ -8,6 +8,7 @@
 #include "access/xlogdefs.h"
 
 extern void divergence_check_start(XLogRecPtr start);
+extern void divergence_check_new_slot(XLogRecPtr start);
 extern void divergence_check_confirmation(void);
 extern void divergence_note_read(const char *slot_name);
 

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/fmgroids.h"
 
@@ -20,6 +21,13 @@
 #include "walsender/reader_checks.h"
 
 /*
+ * From 16 on, a stream can begin on a standby and outlast its promotion.  Only
+ * then is there a switchpoint by which to judge the start that it asked for.
+ */
+static bool began_in_recovery = false;
+static XLogRecPtr offset_in_recovery;
+
+/*
  * For a logical walsender that is ready for a command.  It will look its slot
  * up before we hear the name, so the first time it waits for the promotion
  * check of its whole database.  Never fails.
@@ -29,6 +37,7 @@ reader_check_connection(void)
 {
 	static bool has_waited = false;
 
+	began_in_recovery = false;
 	if (has_waited || !promotion_check_is_pending(NULL))
 		return;
 	has_waited = true;
@@ -72,17 +81,31 @@ reader_check_stream(XLogRecPtr offset)
 {
 	const char *name = pstrdup(NameStr(MyReplicationSlot->data.name));
 
+	began_in_recovery = RecoveryInProgress();
+	offset_in_recovery = offset == MyReplicationSlot->data.confirmed_flush ? InvalidXLogRecPtr : offset;
+
 	if (promotion_check_is_pending(name))
 		await_check_of_acquired();
 	else
 		promotion_check_require(name);
 	divergence_check_start(offset);
+
+	/* A plugin that is not wrapped leaves us no place for a transaction. */
+	if (IsTransactionState())
+		divergence_check_new_slot(offset);
 }
 
 /* For a streaming walsender, whenever it may have read its consumer's replies. */
 void
 reader_check_progress(void)
 {
+	if (began_in_recovery && !RecoveryInProgress())
+	{
+		/* The promotion check leaves a slot alone that is being read. */
+		began_in_recovery = false;
+		promotion_make_original(NameStr(MyReplicationSlot->data.name));
+		divergence_check_start(offset_in_recovery);
+	}
 	divergence_check_confirmation();
 }
 
@@ -123,6 +146,7 @@ void
 reader_check_call_offset(XLogRecPtr offset)
 {
 	divergence_check_start(offset);
+	divergence_check_new_slot(offset);
 }
 
 /* For a get function that has succeeded. */

@@ -39,30 +39,40 @@ sub _send
 	return;
 }
 
-# Skips messages up to one of the type, and returns its body.
+# Skips messages up to one of the types, and returns its type and body.
 sub _read_until
 {
-	my ($self, $wanted) = @_;
+	my ($self, @wanted) = @_;
 	my ($type, $body) = ('', '');
 
-	local $SIG{ALRM} = sub { croak "no message of type $wanted has come" };
+	local $SIG{ALRM} = sub { croak "no message of type @wanted has come" };
 	alarm $PostgreSQL::Test::Utils::timeout_default;
-	while ($type ne $wanted)
+	while (!grep { $_ eq $type } @wanted)
 	{
 		read $self->{socket}, my $header, 5 or croak "disconnected: $body";
 		($type, my $length) = unpack 'aN', $header;
 		read $self->{socket}, $body, $length - 4;
 	}
 	alarm 0;
-	return $body;
+	return ($type, $body);
 }
 
-# Asks to stream from the slot's own position, and does not wait for an answer.
+# Asks to stream from the LSN, or else from the slot's own position.  Does not
+# wait for an answer.
 sub start_stream
 {
-	my ($self, $slot) = @_;
+	my ($self, $slot, $start) = @_;
 
-	return $self->_send('Q', "START_REPLICATION SLOT $slot LOGICAL 0/0\0");
+	$start //= '0/0';
+	return $self->_send('Q', "START_REPLICATION SLOT $slot LOGICAL $start\0");
+}
+
+# Waits for the answer to start_stream().  False if that is an error.
+sub has_started
+{
+	my ($self) = @_;
+
+	return ($self->_read_until(qw(W E)))[0] eq 'W';
 }
 
 # Reports the LSN as written, flushed and applied.
@@ -78,7 +88,15 @@ sub read_until_error
 {
 	my ($self) = @_;
 
-	return $self->_read_until('E') =~ tr/\0/\n/r;
+	return ($self->_read_until('E'))[1] =~ tr/\0/\n/r;
+}
+
+# Ends the connection with no goodbye.
+sub disconnect
+{
+	my ($self) = @_;
+
+	return close $self->{socket};
 }
 
 1;
