@@ -88,6 +88,15 @@ like(
 sql($node, restore('s'));
 is(ids(peek($node, 's')), '1 2 3', 'the new slot gets the old state');
 
+# pg_recvlogical drops a slot this way if it is given no database.
+$node->safe_psql(
+	'postgres', 'DROP_REPLICATION_SLOT s',
+	replication => 'true',
+	extra_params => [qw(-U alice)]);
+like(events('s', 'event, role'),
+	qr/\ndropped\|alice$/, 'so does a physical replication connection');
+sql($node, restore('s'));
+
 sql($node,
 	"SELECT pg_drop_replication_slot('s'), (@{[ create('s') ]});
 	 SELECT pg_drop_replication_slot('s')");

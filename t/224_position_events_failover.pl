@@ -12,7 +12,7 @@ wait_for_history($new);
 sql($old,
 	"CREATE TABLE t (id int); CREATE ROLE alice REPLICATION;
 	 SELECT pg_create_logical_replication_slot(name, 'test_decoding')
-	 FROM unnest('{dropped,left_behind}'::text[]) name;
+	 FROM unnest('{dropped,left_behind,remade}'::text[]) name;
 	 INSERT INTO t VALUES (1);
 	 SET ROLE alice; SELECT pg_drop_replication_slot('dropped')");
 mark($old);
@@ -28,13 +28,20 @@ fails_with(
 	qr/on a standby/,
 	'but cannot restore it');
 
+# One consumer makes a new slot the moment that the server lets it.
 $old->stop('immediate');
-$new->promote;
+sql($new, <<'SQL');
+DO $$ BEGIN
+	PERFORM pg_promote(false);
+	WHILE pg_is_in_recovery() LOOP PERFORM pg_sleep(0.001); END LOOP;
+	PERFORM pg_create_logical_replication_slot('remade', 'test_decoding');
+END $$
+SQL
 mark($new);
-is(sql($new, $drops),
-	"dropped|alice\nleft_behind|",
+is( sql($new, "$drops ORDER BY 1"),
+	"dropped|alice\nleft_behind|\nremade|",
 	'a slot that the failover lost counts as dropped');
-for my $slot (qw(dropped left_behind))
+for my $slot (qw(dropped left_behind remade))
 {
 	sql($new, "SELECT slotctl.restore_slot('$slot')");
 	is(ids(peek($new, $slot)), '1 2', "slot $slot comes back");

@@ -12,9 +12,11 @@
  */
 #include "postgres.h"
 
+#include "base/attempt.h"
 #include "base/compat.h"
 #include "base/settings.h"
 #include "bgworker/db_standby.h"
+#include "failover/event_log.h"
 #include "failover/promotion.h"
 #include "failover/slot_sync.h"
 #include "history/keeper.h"
@@ -266,6 +268,14 @@ check_slots(void)
 	}
 }
 
+/* Trouble with the event log must not keep readers waiting.  The next mark reports it. */
+static const char *
+note_lost_slots(void *arg)
+{
+	event_log_note_losses();
+	return NULL;
+}
+
 /*
  * Runs the promotion check, if this database is due for one; see
  * failover/promotion.c.  A primary's cycle must begin with this.  The caller is
@@ -284,6 +294,7 @@ db_standby_check_promotion(void)
 		const ReplicationSlot *keeper;
 
 		check_slots();
+		(void) attempt_run(note_lost_slots, NULL, NULL);
 		keeper = keeper_read(MyDatabaseId);
 		if (keeper != NULL)
 		{

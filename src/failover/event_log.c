@@ -262,59 +262,97 @@ loss_is_known(List *events, const char *name)
 }
 
 /*
- * Queues an event for each slot of this database that was lost with nobody
- * watching.  The positions that are published for other databases are stale.
+ * Returns a SlotEvent for each published slot of this database that is gone or
+ * invalidated.  The positions that are published for other databases are stale.
  */
-static void
-report_unseen_losses(Relation relation, List *published, List *current)
+static List *
+losses_among(List *published)
 {
-	List	   *events = NIL;
+	List	   *losses = NIL;
 	ListCell   *cell;
 
 	foreach(cell, published)
 	{
 		const PublishedSlot *old = lfirst(cell);
-		const char *name = NameStr(old->state.name);
-		const ReplicationSlot *live;
+		const ReplicationSlot *live = slot_read(NameStr(old->state.name));
 		ReplicationSlot named = {.data = {.name = old->state.name, .database = old->database}};
+		SlotEvent  *loss;
 
-		if (old->database != MyDatabaseId || slot_publish_find(current, name) != NULL ||
-			!event_queue_covers(&named))
+		if (old->database != MyDatabaseId || !event_queue_covers(&named) ||
+			(live != NULL && !slot_is_invalidated(live)))
 			continue;
-		live = slot_read(name);
-		if (events == NIL)
-			events = read_all(relation, published);
-		if ((live != NULL && !slot_is_invalidated(live)) || loss_is_known(events, name))
-			continue;
-		event_queue_push((SlotEvent) {
+		loss = palloc(sizeof(SlotEvent));
+		*loss = (SlotEvent) {
 			.kind = live != NULL ? SLOT_EVENT_INVALIDATED : SLOT_EVENT_DROPPED,
 			.database = old->database,
 			.slot = old->state,
 			.from_lsn = old->state.confirmed_flush,
-		});
+		};
+		losses = lappend(losses, loss);
+	}
+	return losses;
+}
+
+/*
+ * Brings the event queue up to date, and adds an event for each slot that was
+ * lost with nobody watching.  The observation comes after the search, so that
+ * a slot which is being dropped now gets only the watch's event.
+ */
+static void
+report_losses(Relation relation, List *published)
+{
+	List	   *losses = losses_among(published);
+	List	   *events;
+	ListCell   *cell;
+	Mark		previous;
+
+	slot_watch_observe();
+
+	/* Without a mark of this database, the list was copied from another. */
+	if (losses == NIL || !marks_newest(&previous))
+		return;
+
+	events = read_all(relation, published);
+	foreach(cell, losses)
+	{
+		const SlotEvent *loss = lfirst(cell);
+
+		if (!loss_is_known(events, NameStr(loss->slot.name)))
+			event_queue_push(*loss);
 	}
 }
 
 /*
- * Stores the queued events and deletes the expired ones.  The arguments are the
- * PublishedSlot lists of the previous mark and of the one being written, whose
- * row must not be inserted yet.  The caller holds history_lock().
+ * For the promotion check, before it lets consumers in: queues an event for each
+ * slot that the failover has lost.  By the next mark, a consumer may have made a
+ * new slot of that name, which would hide the loss.
  */
 void
-event_log_write(List *published, List *current)
+event_log_note_losses(void)
+{
+	Relation	relation = store_open(EVENTS_RELATION, AccessShareLock);
+
+	if (relation == NULL)
+		return;
+	report_losses(relation, slot_publish_read());
+	relation_close(relation, AccessShareLock);
+}
+
+/*
+ * Stores the queued events and deletes the expired ones.  "published" is the
+ * PublishedSlot list of the previous mark; the row of the new mark must not be
+ * inserted yet.  The caller holds history_lock().
+ */
+void
+event_log_write(List *published)
 {
 	Relation	relation = store_open(EVENTS_RELATION, RowExclusiveLock);
 	SlotEvent	oldest;
 	List	   *events = NIL;
-	Mark		previous;
 
 	if (relation == NULL)
 		return;
-	slot_watch_observe();
-
-	/* Without a mark of this database, the list was copied from another. */
-	if (marks_newest(&previous))
-		report_unseen_losses(relation, published, current);
+	report_losses(relation, published);
 
 	oldest = event_at_end(relation, ForwardScanDirection);
 	if (has_news(relation) || (oldest.id != 0 && has_expired(&oldest)))

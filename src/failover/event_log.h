@@ -18,6 +18,7 @@ typedef struct LoggedEvent
 
 extern List *event_log_read(void);
 extern bool event_log_is_behind(void);
-extern void event_log_write(List *published, List *current);
+extern void event_log_note_losses(void);
+extern void event_log_write(List *published);
 
 #endif							/* SLOTCTL_EVENT_LOG_H */

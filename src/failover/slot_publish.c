@@ -282,7 +282,7 @@ slot_publish_write(List *published, List *current)
 	ListCell   *cell;
 
 	slot_meta_set_as_of(NameStr(MyReplicationSlot->data.name), wal_now());
-	event_log_write(published, current);
+	event_log_write(published);
 	foreach(cell, store_rows(relation))
 	{
 		HeapTuple	tuple = lfirst(cell);

@@ -5,6 +5,9 @@
  * A walsender has no hooks of its own, so the methods by which it talks to its
  * client are wrapped, and the messages that it sends tell what it is about to
  * do.  README.md shows the way of a connection through them.
+ *
+ * A physical walsender can drop a logical slot too, so the ends of its commands
+ * are watched, and nothing else.
  */
 #include "postgres.h"
 
@@ -60,11 +63,11 @@ before_next_command(void)
 static int
 wrapped_putmessage(char type, const char *message, size_t length)
 {
-	if (type == READY_FOR_QUERY)
+	if (type == READY_FOR_QUERY && am_db_walsender)
 		before_next_command();
 	else if (type == COMMAND_COMPLETE)
 		slot_watch_command_end(message);
-	else if (type == COPY_BOTH_RESPONSE && is_decoding() && !plugin_wrapper_is_active())
+	else if (type == COPY_BOTH_RESPONSE && am_db_walsender && is_decoding() && !plugin_wrapper_is_active())
 		stream_start_unwrapped();
 	return server_methods->putmessage(type, message, length);
 }
@@ -99,10 +102,12 @@ wrap_connection(void)
 	server_methods = PqCommMethods;
 	wrapped_methods = *server_methods;
 	wrapped_methods.putmessage = wrapped_putmessage;
+	PqCommMethods = &wrapped_methods;
+	if (!am_db_walsender)
+		return;
+
 	wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
 	wrapped_methods.flush_if_writable = wrapped_flush_if_writable;
-	PqCommMethods = &wrapped_methods;
-
 	next_parse_hook = post_parse_analyze_hook;
 	post_parse_analyze_hook = on_sql_statement;
 }
@@ -112,7 +117,7 @@ on_authentication(Port *port, int status)
 {
 	if (next_authentication_hook != NULL)
 		next_authentication_hook(port, status);
-	if (status == STATUS_OK && am_db_walsender)
+	if (status == STATUS_OK && am_walsender)
 		wrap_connection();
 }
 
