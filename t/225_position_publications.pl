@@ -21,11 +21,12 @@ sub warnings_at
 sub told
 {
 	my ($publication, %opt) = @_;
+	my $slot = delete $opt{slot} // 's';
 
 	return (
 		receive(
 			$node,
-			's',
+			$slot,
 			%opt,
 			options =>
 			  { proto_version => 1, publication_names => $publication }))[1];
@@ -43,6 +44,8 @@ SELECT pg_create_logical_replication_slot('s', 'pgoutput');
 INSERT INTO a VALUES (1);
 SQL
 is(told('p'), '', 'nothing is younger than a new slot');
+sql($node,
+	"SELECT pg_create_logical_replication_slot('copying', 'pgoutput')");
 
 # The position lies inside the transaction that adds the table.
 my $adder = session($node);
@@ -57,8 +60,12 @@ is(warnings_at($start), $members, 'a new slot names the late members');
 is(warnings_at(now_lsn($node)), '', 'but not once they are older');
 
 is(told('p'), '', 'a consumer that goes on where it stopped is not warned');
+is(told('p', slot => 'copying'),
+	'', 'nor one that starts after a long initial copy');
 like(told('p', start => $start, earlier => 'rewind'),
 	qr/\Q$members/, 'one that is rewound is');
+attempt($node, "SELECT slotctl.seek_slot('s', '$start')");
+like(told('p'), qr/\Q$members/, 'and one whose slot was moved back for it');
 is(told('untouched', start => $start, earlier => 'rewind'),
 	'', 'only of the publications that it names');
 

@@ -47,8 +47,9 @@ begin_call(FunctionCallInfo fcinfo)
 }
 
 /*
- * Warns of publications that the slot is too old for.  Returns the row
- * (slot_name, lsn, restart_lsn), or as much of it as the function has.
+ * Warns of publications that the slot is too old for, and sees to it that its
+ * consumer is warned too.  Returns the row (slot_name, lsn, restart_lsn), or as
+ * much of it as the function has.
  */
 static Datum
 end_call(FunctionCallInfo fcinfo, XLogRecPtr position)
@@ -60,7 +61,10 @@ end_call(FunctionCallInfo fcinfo, XLogRecPtr position)
 	TupleDesc	columns;
 
 	if (slot != NULL)
+	{
+		slot_meta_set_placed_at(NameStr(slot->data.name), position);
 		publications_check(NameStr(slot->data.plugin), position);
+	}
 	(void) get_call_result_type(fcinfo, NULL, &columns);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }

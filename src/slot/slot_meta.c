@@ -14,9 +14,10 @@
  *	pg_slotctl			format version, role, timeline, 0 or 1 for "diverged",
  *						and the "as of" LSN in hexadecimal
  *	pg_slotctl_offered	format version and the "offered from" LSN
+ *	pg_slotctl_placed	format version and the "placed at" LSN
  *
- * The second file is separate because other processes write it, also for slots
- * that have no role, and because losing it in a crash costs only a warning.
+ * The last two are separate because other processes write them, also for slots
+ * that have no role, and because losing them in a crash costs only a warning.
  */
 #include "postgres.h"
 
@@ -30,6 +31,7 @@
 
 #define META_FILE "pg_slotctl"
 #define OFFERED_FILE "pg_slotctl_offered"
+#define PLACED_FILE "pg_slotctl_placed"
 #define LINE_SIZE 64
 
 /* Reads the file's line into a buffer of LINE_SIZE.  False if there is none. */
@@ -194,6 +196,25 @@ slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn)
 		write_meta(slot_name, meta, lsn);
 }
 
+static XLogRecPtr
+read_lsn(const char *slot_name, const char *file_name)
+{
+	char		line[LINE_SIZE];
+
+	if (!read_line(slot_name, file_name, line) || strncmp(line, "1 ", 2) != 0)
+		return InvalidXLogRecPtr;
+	return strtoull(line + 2, NULL, 16);
+}
+
+static void
+write_lsn(const char *slot_name, const char *file_name, XLogRecPtr lsn)
+{
+	char		line[LINE_SIZE];
+
+	snprintf(line, sizeof(line), "1 %llX\n", (unsigned long long) lsn);
+	write_line(slot_name, file_name, line, false);
+}
+
 /*
  * The position from which the slot has offered every change to its consumer:
  * where it was created, or was last moved forward to.  InvalidXLogRecPtr if
@@ -202,11 +223,7 @@ slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn)
 XLogRecPtr
 slot_meta_offered_from(const char *slot_name)
 {
-	char		line[LINE_SIZE];
-
-	if (!read_line(slot_name, OFFERED_FILE, line) || strncmp(line, "1 ", 2) != 0)
-		return InvalidXLogRecPtr;
-	return strtoull(line + 2, NULL, 16);
+	return read_lsn(slot_name, OFFERED_FILE);
 }
 
 /*
@@ -216,8 +233,22 @@ slot_meta_offered_from(const char *slot_name)
 void
 slot_meta_set_offered_from(const char *slot_name, XLogRecPtr position)
 {
-	char		line[LINE_SIZE];
+	write_lsn(slot_name, OFFERED_FILE, position);
+}
 
-	snprintf(line, sizeof(line), "1 %llX\n", (unsigned long long) position);
-	write_line(slot_name, OFFERED_FILE, line, false);
+/*
+ * The position at which a user last created, moved or restored the slot with our
+ * functions, or InvalidXLogRecPtr.
+ */
+XLogRecPtr
+slot_meta_placed_at(const char *slot_name)
+{
+	return read_lsn(slot_name, PLACED_FILE);
+}
+
+/* Sets that position, in the manner of slot_meta_set_offered_from(). */
+void
+slot_meta_set_placed_at(const char *slot_name, XLogRecPtr position)
+{
+	write_lsn(slot_name, PLACED_FILE, position);
 }

@@ -33,4 +33,7 @@ extern void slot_meta_set_as_of(const char *slot_name, XLogRecPtr lsn);
 extern XLogRecPtr slot_meta_offered_from(const char *slot_name);
 extern void slot_meta_set_offered_from(const char *slot_name, XLogRecPtr position);
 
+extern XLogRecPtr slot_meta_placed_at(const char *slot_name);
+extern void slot_meta_set_placed_at(const char *slot_name, XLogRecPtr position);
+
 #endif							/* SLOTCTL_SLOT_META_H */

@@ -182,6 +182,8 @@ restart_context(LogicalDecodingContext *context, XLogRecPtr start)
 /*
  * Warns of the publications that pgoutput's consumer names and that are too
  * young for it.  "confirmed" is where the slot was when the consumer connected.
+ * A slot that the server has made counts as resuming even before its first read,
+ * since tables are often published during a long initial copy.
  */
 static void
 check_publications(const LogicalDecodingContext *context, XLogRecPtr requested, XLogRecPtr confirmed)
@@ -198,7 +200,7 @@ check_publications(const LogicalDecodingContext *context, XLogRecPtr requested, 
 
 		if (strcmp(option->defname, "publication_names") == 0)
 			publications_check_named(defGetString(option), lsn_min(start, wal_now()),
-									 start >= confirmed && start > slot_meta_offered_from(NameStr(slot->data.name)));
+									 start >= confirmed && start > slot_meta_placed_at(NameStr(slot->data.name)));
 	}
 }
 
