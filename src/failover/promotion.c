@@ -8,7 +8,14 @@
  * cycle in each database after the promotion repairs that.  We call it the
  * promotion check; see bgworker/db_standby.c.
  *
+ * The check is "due" in a database until all its metadata has been rewritten, and
+ * "pending" for a slot until the worker has passed that.  A slot without metadata
+ * is never pending, unless the server has synchronized it.
+ *
  * No reader gets at a slot before the check has passed it.  That holds because:
+ *
+ * - Whatever reads or moves a slot calls promotion_check_require() first.  For
+ *   the server's own readers, see walsender/reader_checks.c.
  *
  * - Whether a database needs the check is read from its slots' metadata, which
  *   was written before the promotion.  So nobody has to notice the promotion in
@@ -110,7 +117,7 @@ promotion_check_is_due(void)
 	return false;
 }
 
-/* Has the worker passed the slot, or this whole database? */
+/* Has the worker passed the slot, or this whole database?  NULL asks for the latter. */
 bool
 promotion_check_has_passed(const char *slot_name)
 {
@@ -129,8 +136,8 @@ promotion_check_has_passed(const char *slot_name)
 }
 
 /*
- * Lets readers at the slot, or at all slots of this database.  The check must
- * not change them afterwards.
+ * Lets readers at the slot or, with NULL, at all slots of this database.  The
+ * check must not change them afterwards.
  */
 void
 promotion_check_pass(const char *slot_name)
@@ -247,7 +254,7 @@ promotion_check_wait(void)
 /*
  * Returns once the slot may be read or moved, or raises an error after a
  * bounded wait.  If the check is pending, the slot must not be acquired, since
- * the worker needs it.
+ * the worker needs it.  NULL stands for all slots of this database.
  */
 void
 promotion_check_require(const char *slot_name)
