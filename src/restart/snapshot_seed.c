@@ -42,6 +42,16 @@ prepare_write(LogicalDecodingContext *context, XLogRecPtr lsn, TransactionId xid
 	resetStringInfo(context->out);
 }
 
+/*
+ * When 18 is about to spill a transaction that has been rolled back, it empties
+ * it and marks its subtransactions as streamed.  It then reports their abort
+ * although streaming is off, and plugins crash on that.
+ */
+static void
+ignore_stream_abort(ReorderBuffer *buffer, ReorderBufferTXN *transaction, XLogRecPtr lsn)
+{
+}
+
 static void
 report_lost_snapshot(const RestartPlan *plan)
 {
@@ -81,6 +91,8 @@ snapshot_seed_context(LogicalDecodingContext *context, const RestartPlan *plan, 
 	caller = MemoryContextSwitchTo(context->context);
 	context->reader = wal_open(plan->read_lsn, Max(end, plan->restart_lsn + 1));
 	MemoryContextSwitchTo(caller);
+	if (!context->streaming)
+		context->reorder->stream_abort = ignore_stream_abort;
 	if (plan->snapshot != SNAPSHOT_BORROWED)
 		seed(context, plan);
 
@@ -106,8 +118,8 @@ snapshot_seed_context(LogicalDecodingContext *context, const RestartPlan *plan, 
 
 /*
  * Makes a decoding context for the acquired slot, and seeds it in that way.
- * Output is for the transactions that commit at or after "position".  The caller
- * frees the context.
+ * Output is for the transactions that commit at or after "position", and none is
+ * streamed while in progress.  The caller frees the context.
  */
 LogicalDecodingContext *
 snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
@@ -118,6 +130,7 @@ snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end
 	context = CreateDecodingContext(position, options, fast_forward,
 									XL_ROUTINE(.page_read = NULL),
 									prepare_write, write, NULL);
+	context->streaming = false;
 	XLogReaderFree(context->reader);
 	snapshot_seed_context(context, plan, end);
 	return context;
