@@ -3,10 +3,12 @@
 use strict;
 use warnings FATAL => 'all';
 
+use SlotCtl::Control qw(same_stream);
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', conf => 'logical_decoding_work_mem = 64kB');
+my $node = start_node('main',
+	conf => "logical_decoding_work_mem = 64kB\nslotctl.mark_interval = 1h");
 my $session = session($node);
 
 sub rows_since
@@ -35,6 +37,26 @@ SQL
 is(rows_since($start), 't insert 1', 'changes passes a large rollback');
 is(ids($session->query("SELECT data FROM slotctl.decode('$start')")),
 	1, 'and so does decode');
+
+# The same before the restart point, where only the snapshot is being built.
+my @overlapping = map { session($node) } 1 .. 3;
+$overlapping[0]->query('BEGIN; SELECT pg_current_xact_id()');
+mark($node);
+$overlapping[1]->query('BEGIN; SELECT pg_current_xact_id()');
+$overlapping[0]->query('COMMIT');
+$session->query(<<'SQL');
+BEGIN;
+SAVEPOINT s; CREATE TABLE first (); RELEASE s;
+DO $$ BEGIN FOR i IN 1 .. 100 LOOP EXECUTE format('CREATE TABLE t%s (a text)', i); END LOOP; END $$;
+ROLLBACK;
+SQL
+mark($node);
+$overlapping[2]->query('BEGIN; INSERT INTO t VALUES (3)');
+$overlapping[1]->query('COMMIT');
+$start = mark($node);
+$overlapping[2]->query('COMMIT');
+is(ids($session->query("SELECT data FROM slotctl.decode('$start')")),
+	3, 'also where the rollback lies before the range');
 
 # The decoder queues messages of its own among the users'.
 $start = mark($node);
@@ -79,6 +101,25 @@ ok( $session->query($reads[$_]) eq $before[$_],
 	"read $_ gives what it gave before the drop") for 0 .. $#reads;
 is($session->query("SELECT slotctl.flashback('$start', tables => '{t}')"),
 	1, 'and other tables can be undone');
+
+# Printing a value of such a table's row type opens the table too.
+$session->query(<<'SQL');
+CREATE TABLE cat (id int) WITH (user_catalog_table);
+CREATE TYPE nested AS (cats cat[]);
+CREATE TABLE holder (id int, v nested);
+SQL
+$start = mark($node);
+$session->query(
+	"INSERT INTO holder SELECT g, ROW(ARRAY[ROW(g)::cat])::nested FROM generate_series(1, 200) g;
+	 ALTER TABLE holder ADD w int");
+$end = mark($node);
+@reads =
+  map { "SELECT * FROM slotctl.$_('$start', '$end')" } qw(changes decode);
+@before = map { $session->query($_) } @reads;
+$session->query('DROP TABLE cat CASCADE');
+same_stream(join('', $session->attempt($reads[$_])),
+	$before[$_], "read $_ prints values of the dropped table's type")
+  for 0 .. $#reads;
 
 # pgoutput converts text for the client.  Our own columns must not be converted.
 $session->query("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");

@@ -80,7 +80,6 @@ range_use_plugin(const char *plugin, List *options, XLogRecPtr two_phase_at,
 	slot_set_plugin(plugin, two_phase_at);
 	decoding = snapshot_seed_begin(&share.plan, share.start, share.end, false, options, write);
 	decoding->twophase &= !XLogRecPtrIsInvalid(two_phase_at);
-	decoding->streaming = false;
 	return decoding;
 }
 
@@ -104,16 +103,6 @@ range_watch(RecordWatcher function, void *arg)
 {
 	watcher = function;
 	watcher_arg = arg;
-}
-
-/*
- * When 18 is about to spill a transaction that has been rolled back, it empties
- * it and marks its subtransactions as streamed.  It then reports their abort
- * although streaming is off, and plugins crash on that.
- */
-static void
-ignore_stream_abort(ReorderBuffer *buffer, ReorderBufferTXN *transaction, XLogRecPtr lsn)
-{
 }
 
 static inline bool
@@ -241,9 +230,9 @@ range_decode(RecordFilter filter, void *arg)
 {
 	XLogReaderState *reader = decoding->reader;
 
-	decoding->reorder->stream_abort = ignore_stream_abort;
 	range_callback_init(decoding->reorder);
 	range_defer_init(decoding);
+	user_catalog_init(decoding->reorder);
 	range_xacts_init(share.start, share.end, share.plan.xmin, decoding->twophase);
 
 	/* Nothing that was looked up as of today may be taken for the past. */

@@ -10,21 +10,27 @@
  * Decoding a change needs no file.  The cache looks for it only if wal_level is
  * logical, which is a variable of this process.  Just before each change to
  * such a table we open it ourselves, if need be with that variable lowered, and
- * the reorder buffer finds the entry in the cache.
+ * the reorder buffer finds the entry in the cache.  Printing a value of the
+ * table's row type opens it too, so we do the same before any change to a table
+ * that can have such a value.
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
 #include "base/compat.h"
 #include "base/hash_table.h"
+#include "base/type_parts.h"
 #include "range/range_callback.h"
 #include "range/user_catalog.h"
 #include "wal/wal_record.h"
 
 /* The files of user catalog tables, and of system catalogs that were rewritten. */
 static HTAB *catalog_files = NULL;
+
+static ReorderBufferApplyChangeCB pass_to_plugin;
 
 static const char *
 load_relation(void *relid)
@@ -69,6 +75,37 @@ before_truncate(ReorderBufferTXN *transaction, XLogRecPtr lsn, const void *data,
 
 	for (Size i = 0; i < size / sizeof(Oid); i++)
 		load_even_if_dropped(relids[i]);
+}
+
+/* A TypeVisitor. */
+static bool
+load_table_of_type(Form_pg_type type, AttrNumber field, void *arg)
+{
+	if (OidIsValid(type->typrelid) && get_rel_relkind(type->typrelid) != RELKIND_COMPOSITE_TYPE)
+		load_even_if_dropped(type->typrelid);
+	return true;
+}
+
+static void
+on_change(ReorderBuffer *buffer, ReorderBufferTXN *transaction, Relation relation,
+		  ReorderBufferChange *change)
+{
+	TupleDesc	columns = RelationGetDescr(relation);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (TupleDescAttr(columns, i)->atttypid >= FirstNormalObjectId)
+			type_parts_walk(TupleDescAttr(columns, i)->atttypid, load_table_of_type, NULL);
+	}
+	pass_to_plugin(buffer, transaction, relation, change);
+}
+
+/* Call once, before any record of the range is decoded. */
+void
+user_catalog_init(ReorderBuffer *buffer)
+{
+	pass_to_plugin = buffer->apply_change;
+	buffer->apply_change = on_change;
 }
 
 /* Each change to a catalog row follows a record that names the file. */

@@ -6,7 +6,9 @@
 #define SLOTCTL_USER_CATALOG_H
 
 #include "access/xlogreader.h"
+#include "replication/reorderbuffer.h"
 
+extern void user_catalog_init(ReorderBuffer *buffer);
 extern void user_catalog_see_record(XLogReaderState *record);
 extern bool user_catalog_may_be_changed_by(XLogReaderState *record);
 
