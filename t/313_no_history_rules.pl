@@ -43,4 +43,25 @@ CASES
 		'55000', qr/\Q$cause/, $ddl);
 }
 
+# The command invalidates the schema's tables, but cannot see one that is new.
+SKIP:
+{
+	skip 'schemas can be published from 15 on', 1 if major() < 15;
+	$session->query(
+		'CREATE SCHEMA fresh; CREATE PUBLICATION fresh FOR TABLES IN SCHEMA fresh; CHECKPOINT'
+	);
+	my $start = now_lsn($node);
+	$session->query(
+		'BEGIN; CREATE TABLE fresh.t (id int); INSERT INTO fresh.t VALUES (1)'
+	);
+	sql($node, 'ALTER PUBLICATION fresh DROP TABLES IN SCHEMA fresh');
+	$session->query('COMMIT');
+	fails_with(
+		$node,
+		"SELECT slotctl.decode('$start')",
+		'55000',
+		qr/a publication has/,
+		'a schema leaves a publication while one of its tables is created');
+}
+
 done_testing();

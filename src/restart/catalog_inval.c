@@ -169,6 +169,8 @@ add_written_row(CatalogInvalLog *log, XLogReaderState *record)
 		add_change(writer, KEY_NO_RULE, 0)->catalog = file->relid;
 	else if (file->rule == RULE_ANY_ROW)
 		add_change(writer, KEY_ANY_ROW, file->relid);
+	else if (file->rule == RULE_ANY_PUBLICATION)
+		add_change(writer, KEY_ANY_ROW, PublicationRelationId);
 	else if (file->rule == RULE_BY_RELATION)
 		writer->wrote |= WROTE_RELATION;
 	else if (file->rule == RULE_BY_MEMBERSHIP)

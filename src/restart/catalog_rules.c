@@ -53,9 +53,15 @@ static const char *const by_relation[] = {
 	"pg_partitioned_table", "pg_policy", "pg_rewrite", "pg_trigger", NULL
 };
 
-/* Only plugins read these.  The server invalidates each table concerned. */
-static const char *const by_membership[] = {
-	"pg_publication_namespace", "pg_publication_rel", NULL
+/* Only plugins read this.  The server invalidates each table concerned. */
+static const char *const by_membership[] = {"pg_publication_rel", NULL};
+
+/*
+ * Only plugins read these too.  For a schema the server invalidates the tables
+ * that it sees there, and so misses one that is being created or moved in.
+ */
+static const char *const any_publication[] = {
+	"pg_publication", "pg_publication_namespace", NULL
 };
 
 /*
@@ -68,10 +74,8 @@ static const char *const by_key[] = {
 	"pg_replication_origin", "pg_ts_config", "pg_ts_dict", "pg_type", NULL
 };
 
-/* Which of their rows are read depends on the reader's options and role. */
-static const char *const any_row[] = {
-	"pg_auth_members", "pg_authid", "pg_publication", NULL
-};
+/* Which of their rows are read depends on the reader's role. */
+static const char *const any_row[] = {"pg_auth_members", "pg_authid", NULL};
 
 static bool
 is_listed(const char *const *names, const char *name)
@@ -89,6 +93,7 @@ catalog_rule(Oid catalog)
 		[RULE_UNREAD] = unread,
 		[RULE_BY_RELATION] = by_relation,
 		[RULE_BY_MEMBERSHIP] = by_membership,
+		[RULE_ANY_PUBLICATION] = any_publication,
 		[RULE_BY_KEY] = by_key,
 		[RULE_ANY_ROW] = any_row
 	};

@@ -14,6 +14,7 @@ typedef enum CatalogRule
 	RULE_UNREAD,				/* nobody */
 	RULE_BY_RELATION,			/* whoever needs the relation that it is of */
 	RULE_BY_MEMBERSHIP,			/* a plugin that needs that relation */
+	RULE_ANY_PUBLICATION,		/* every plugin */
 	RULE_BY_KEY,				/* whoever needs that row */
 	RULE_ANY_ROW				/* whoever needs the catalog at all */
 } CatalogRule;
