@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use SlotCtl::Control qw(same_stream);
 use SlotCtl::Test;
+use SlotCtl::Wal qw(truncate_pg_xact);
 use Test::More;
 
 my $node = start_node(
@@ -114,6 +115,21 @@ fails_with($node, "SELECT slotctl.decode('$start')",
 	'55000', qr/HINT/, 'what lies before it is refused');
 cmp_ok(sql($node, "SELECT $keeper_xmin"),
 	'>', 100, 'the newest rows are still held');
+
+# Nothing holds pg_xact for the transactions whose catalog rows have gone.
+truncate_pg_xact($node);
+like(
+	sql($node,
+		"SELECT oldest_lsn <= '$after_ddl', limited_by, detail FROM slotctl.history"
+	),
+	qr/^f\|unreadable\|.*pg_xact/,
+	'the window ends where pg_xact does');
+my $hint = hinted(
+	fails_with(
+		$node, "SELECT slotctl.decode('$after_ddl')",
+		'55000', qr/pg_xact/, 'an earlier position is refused'));
+is((attempt($node, "SELECT slotctl.decode('$hint')"))[1],
+	'', 'and the hinted one is not');
 
 # A value that names a temporary table needs that table's row.
 sql($node, 'CREATE TABLE names (r regclass)');

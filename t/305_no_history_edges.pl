@@ -1,9 +1,10 @@
-# Without history: positions just after a server start, and a rescued slot
-# when a catalog is rewritten later.
+# Without history: positions just after a server start, a rescued slot when a
+# catalog is rewritten later, and transactions that pg_xact has forgotten.
 use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Test;
+use SlotCtl::Wal qw(truncate_pg_xact);
 use Test::More;
 
 my $node = start_node('main', preload => 0);
@@ -95,5 +96,19 @@ fails_with(
 	'22023',
 	qr/upto_lsn/,
 	'an end before the restart is an error');
+drop();
+
+set_config($node, wal_keep_size => "'64MB'");
+sql($node, 'CHECKPOINT');
+$start = now_lsn($node);
+sql($node, "INSERT INTO t VALUES (5, 'z')");
+truncate_pg_xact($node);
+sql($node, "INSERT INTO t VALUES (6, 'z')");
+my $hint = hinted(
+	fails_with(
+		$node, create($start), '55000', qr/pg_xact/,
+		'a position is refused once pg_xact has forgotten its transactions'));
+sql($node, create($hint));
+is(rows_of_slot(), "a[integer]:6 b[text]:'z'", 'and the hinted one works');
 
 done_testing();

@@ -34,6 +34,7 @@
 #include "utils/syscache.h"
 
 #include "base/hash_table.h"
+#include "history/row_versions.h"
 #include "restart/catalog_deps.h"
 #include "restart/catalog_rules.h"
 #include "restart/level_check.h"
@@ -447,7 +448,7 @@ describe_obstacle(const Proof *proof, const RestartPlan *plan)
 {
 	const CatalogChange *general = find_general_change(proof);
 	XLogRecPtr	logical_since = proof->level.logical_since;
-	TransactionId oldest_xid = TransamVariables->oldestClogXid;
+	TransactionId oldest_xid = oldest_xid_with_status();
 	Obstacle	obstacle = {0};
 
 	if (!XLogRecPtrIsInvalid(logical_since))

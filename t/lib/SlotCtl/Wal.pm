@@ -10,7 +10,8 @@ use SlotCtl::Test;
 use Test::More;
 
 our @EXPORT_OK =
-  qw(lsn_number lsn_text waldump_command waldump commits switch_wal remove_snapshot_files);
+  qw(lsn_number lsn_text waldump_command waldump commits switch_wal
+  remove_snapshot_files truncate_pg_xact);
 
 sub lsn_number
 {
@@ -99,6 +100,22 @@ sub remove_snapshot_files
 	my ($node) = @_;
 
 	unlink glob $node->data_dir . '/pg_logical/snapshots/*.snap';
+	return;
+}
+
+# Has the server give up the status of all transactions that no slot holds.  It
+# drops every database but postgres.  Files of pg_xact go only after a million
+# transactions, but a server that starts takes all that are frozen for gone.
+sub truncate_pg_xact
+{
+	my ($node) = @_;
+
+	sql($node, "ALTER DATABASE $_ IS_TEMPLATE false; DROP DATABASE $_")
+	  for split /\n/,
+	  sql($node,
+		"SELECT datname FROM pg_database WHERE datname <> 'postgres'");
+	sql($node, 'VACUUM FREEZE');
+	$node->restart;
 	return;
 }
 
