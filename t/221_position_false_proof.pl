@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use SlotCtl::Test;
 use Test::More;
 
-my $node = start_node('main', preload => 0);
+my $node = start_node('main', preload => 0, conf => 'wal_keep_size = 64MB');
 
 sub create
 {
