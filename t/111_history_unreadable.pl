@@ -111,6 +111,43 @@ sql($node, "SELECT pg_drop_replication_slot('s')");
 window_has_moved($start, 'table c was dropped.*undo still reach',
 	'dropping it');
 
+# An older transaction still runs at the restart point, which follows the drop.
+my ($older, $younger) = (session($node), session($node));
+sql($node, 'CREATE TABLE c (x int) WITH (user_catalog_table)');
+$older->query('BEGIN; SELECT pg_current_xact_id()');
+sql($node, 'DROP TABLE c');
+mark($node);
+$younger->query('BEGIN; SELECT pg_current_xact_id()');
+$older->query('COMMIT');
+mark($node);
+$younger->query('COMMIT');
+window_has_moved($start, 'table c was dropped', 'a drop among transactions');
+
+# A refresh writes to a table of its own, with the view's options, and drops it.
+# Decoding opens that table if the view's query runs a command.
+sql($node, <<'SQL');
+CREATE FUNCTION one() RETURNS int LANGUAGE plpgsql AS 'BEGIN PERFORM; RETURN 1; END';
+CREATE MATERIALIZED VIEW m WITH (user_catalog_table) AS SELECT one();
+SQL
+$start = mark($node);
+sql($node,
+	"SELECT pg_create_logical_replication_slot('plain', 'test_decoding');
+	 INSERT INTO t VALUES (1); REFRESH MATERIALIZED VIEW m");
+like(
+	(   attempt(
+			$node, "SELECT pg_logical_slot_peek_changes('plain', NULL, NULL)")
+	)[1],
+	qr/could not find pg_class entry/,
+	'an ordinary slot fails on the refresh of a user catalog');
+sql($node, "SELECT pg_drop_replication_slot('plain')");
+is(ids(sql($node, "SELECT data FROM slotctl.decode('$start')")),
+	1, 'a range passes it');
+fails_with(
+	$node, create_slot($start), '55000',
+	qr/view m was refreshed/,
+	'a slot is refused');
+window_has_moved($start, 'view m was refreshed', 'the refresh');
+
 # Tools and settings.
 $start = mark($node);
 sql($node, 'INSERT INTO t VALUES (1)');

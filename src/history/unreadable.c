@@ -9,7 +9,8 @@
  *
  * - Dropping a user catalog table.  The server's decoding opens such a table
  *   by its present row in pg_class, and fails without one.  Our ranges can do
- *   without, so this stops only slots.
+ *   without, so this stops only slots.  Refreshing a materialized view that is
+ *   a user catalog can do the same, through the transient table that it fills.
  *
  * - Rewriting a catalog, as VACUUM FULL does.  Earlier transactions then need
  *   the mapping files, which checkpoints remove along with the WAL in pg_wal.
@@ -87,22 +88,32 @@ find_dropped_table(HeapTuple row, TupleDesc columns, void *arg)
 	Search	   *search = arg;
 	Form_pg_class class = (Form_pg_class) GETSTRUCT(row);
 	TransactionId xid;
+	const char *view;
 
-	/*
-	 * The transient table of a rewrite inherits the options, but is never
-	 * opened.
-	 */
-	if (OidIsValid(class->relrewrite) || !row_is_user_catalog(row, columns))
+	if (!row_is_user_catalog(row, columns))
 		return;
 	xid = committed_deleter(search, row);
 	if (!TransactionIdIsValid(xid))
 		return;
 	search->user_catalogs = list_append_unique_oid(search->user_catalogs, class->oid);
-	if ((search->kinds & UNREADABLE_TABLE_DROPPED) != 0 &&
-		!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(class->oid)))
+	if ((search->kinds & UNREADABLE_TABLE_DROPPED) == 0 ||
+		SearchSysCacheExists1(RELOID, ObjectIdGetDatum(class->oid)))
+		return;
+
+	/*
+	 * A transient table inherits the options.  Decoding opens it only for a
+	 * refresh whose query ran commands of its own, but the row does not tell
+	 * that from any other rewrite of a materialized view.
+	 */
+	if (!OidIsValid(class->relrewrite))
 		add_event(search, UNREADABLE_TABLE_DROPPED, xid,
 				  psprintf("User catalog table %s was dropped, and a slot cannot decode its earlier changes.",
 						   quote_identifier(pstrdup(NameStr(class->relname)))));
+	else if (get_rel_relkind(class->relrewrite) == RELKIND_MATVIEW &&
+			 (view = get_rel_name(class->relrewrite)) != NULL)
+		add_event(search, UNREADABLE_TABLE_DROPPED, xid,
+				  psprintf("Materialized view %s was refreshed or rewritten, and a slot can fail on that because the view is a user catalog table.",
+						   quote_identifier(view)));
 }
 
 /* A rewrite fills a transient table, whose row names the table that it replaces. */
@@ -181,11 +192,11 @@ commits_xid(XLogReaderState *record, TransactionId xid)
 
 /*
  * Returns the sentence for an event of the given kinds that stops decoding from
- * "position", or NULL.  Reading would restart at restart_lsn, where xmin was
- * the oldest running transaction.
+ * "position", or NULL.  xmin is the oldest transaction that ran where reading
+ * would restart.  It and all later ones wrote their first record after "from".
  */
 const char *
-unreadable_refusal(int kinds, TransactionId xmin, XLogRecPtr restart_lsn, XLogRecPtr position)
+unreadable_refusal(int kinds, TransactionId xmin, XLogRecPtr from, XLogRecPtr position)
 {
 	List	   *events = unreadable_events(kinds, xmin);
 	XLogReaderState *reader;
@@ -197,7 +208,7 @@ unreadable_refusal(int kinds, TransactionId xmin, XLogRecPtr restart_lsn, XLogRe
 	 * A move or a drop waits for all who wrote before it, so it does no harm
 	 * once it has committed before the position.  A rewrite does not wait.
 	 */
-	reader = wal_open(restart_lsn, position);
+	reader = wal_open(from, position);
 	wal_skim(reader, SKIM_DATA);
 	while (events != NIL && wal_next(reader))
 	{

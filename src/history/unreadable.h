@@ -23,7 +23,7 @@ typedef struct UnreadableEvent
 
 extern List *unreadable_events(int kinds, TransactionId xmin);
 extern const UnreadableEvent *unreadable_newest(int kinds, TransactionId xmin);
-extern const char *unreadable_refusal(int kinds, TransactionId xmin, XLogRecPtr restart_lsn,
+extern const char *unreadable_refusal(int kinds, TransactionId xmin, XLogRecPtr from,
 									  XLogRecPtr position);
 
 #endif							/* SLOTCTL_UNREADABLE_H */

@@ -105,6 +105,7 @@ static bool
 verify_cheaply(const RestartRequest *target, RestartPoint *point)
 {
 	const RestartPlan *plan = &point->plan;
+	bool		trusts_primary = target->trust_horizon || RecoveryInProgress();
 
 	/* A synced slot is to be like the primary's, even if that cannot be read. */
 	int			events = target->cheap_only ? 0 : stopping_events(target->end);
@@ -112,16 +113,14 @@ verify_cheaply(const RestartRequest *target, RestartPoint *point)
 	point->catalog_xmin = plan->xmin;
 	if (verify_by_slot(plan) || window_protects(plan->restart_lsn, plan->xmin, &point->catalog_xmin))
 		events |= verify_files_are_held(plan->restart_lsn) ? 0 : UNREADABLE_CATALOG_REWRITTEN;
-	else if (!target->trust_horizon && !RecoveryInProgress())
-		return false;
-	else if (!wal_is_present(plan->restart_lsn) && verify_standby_covers(plan))
+	else if (trusts_primary && !wal_is_present(plan->restart_lsn) && verify_standby_covers(plan))
 	{
 		/* The catalogs tell of a rewrite sooner than days of archived WAL. */
 		events |= UNREADABLE_CATALOG_REWRITTEN;
 	}
-	else if (!verify_on_standby(plan))
+	else if (!trusts_primary || !verify_on_standby(plan))
 		return false;
-	point->refusal = unreadable_refusal(events, plan->xmin, plan->restart_lsn, target->position);
+	point->refusal = unreadable_refusal(events, plan->xmin, plan->read_lsn, target->position);
 	return true;
 }
 
@@ -278,16 +277,27 @@ past_stopping_events(XLogRecPtr from, XLogRecPtr end)
 	return event != NULL ? lsn_max(from, window_position_after(event->xid)) : from;
 }
 
+/*
+ * Can a range with this end, or a slot, use the plan, given WAL from oldest_wal
+ * on?  For a slot, that may take moving it back.
+ */
+static bool
+make_plan_usable(RestartPlan *plan, PlanSource source, XLogRecPtr end, XLogRecPtr oldest_wal)
+{
+	return plan->read_lsn >= oldest_wal &&
+		(!XLogRecPtrIsInvalid(end) || (running_ddl_avoid(plan, source) == NULL && plan->read_lsn >= oldest_wal));
+}
+
 /* Would the position be accepted without verify_wal(), given WAL from oldest_wal on? */
 static bool
-is_protected(XLogRecPtr position, XLogRecPtr oldest_wal)
+is_protected(XLogRecPtr position, XLogRecPtr end, XLogRecPtr oldest_wal)
 {
 	RestartPlan plan;
 
 	for (size_t i = 0; i < lengthof(sources); i++)
 	{
-		if (restart_plan_make(position, sources[i], &plan) && plan.read_lsn >= oldest_wal &&
-			is_plan_protected(position, &plan))
+		if (restart_plan_make(position, sources[i], &plan) &&
+			make_plan_usable(&plan, sources[i], end, oldest_wal) && is_plan_protected(position, &plan))
 			return true;
 	}
 	return false;
@@ -295,13 +305,13 @@ is_protected(XLogRecPtr position, XLogRecPtr oldest_wal)
 
 /* The first position from "from" on that the window or a user's slot protects. */
 static XLogRecPtr
-first_protected(XLogRecPtr from, XLogRecPtr oldest_wal)
+first_protected(XLogRecPtr from, XLogRecPtr end, XLogRecPtr oldest_wal)
 {
 	XLogRecPtr	first = window_read().oldest.lsn;
 	ListCell   *cell;
 
 	if (!XLogRecPtrIsInvalid(first))
-		first = is_protected(Max(first, from), wal_archive_is_enabled() ? InvalidXLogRecPtr : oldest_wal) ? Max(first, from) : InvalidXLogRecPtr;
+		first = is_protected(Max(first, from), end, wal_archive_is_enabled() ? InvalidXLogRecPtr : oldest_wal) ? Max(first, from) : InvalidXLogRecPtr;
 	if (!XLogRecPtrIsInvalid(first) && first == from)
 		return first;
 
@@ -317,7 +327,7 @@ first_protected(XLogRecPtr from, XLogRecPtr oldest_wal)
 		if (earlier(first, claim.lsn) != claim.lsn)
 			continue;
 		position = earlier(restart_plan_first_position(claim.lsn, claim.xmin), slot->data.confirmed_flush);
-		if (is_protected(Max(position, from), oldest_wal))
+		if (is_protected(Max(position, from), end, oldest_wal))
 			first = earlier(first, Max(position, from));
 	}
 	return first;
@@ -327,28 +337,31 @@ static XLogRecPtr
 first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 {
 	XLogRecPtr	oldest_wal = XLogRecPtrIsInvalid(end) ? slot_reserve_oldest_lsn() : wal_oldest();
+	XLogRecPtr	readable;
 	XLogRecPtr	known;
 	XLogRecPtr	position;
 	RestartPlan plan;
 
 	position = from = past_stopping_events(from, end);
-	known = first_protected(from, oldest_wal);
+	known = first_protected(from, end, oldest_wal);
 	if (!XLogRecPtrIsInvalid(known) && known == from)
 		return from;
 
 	/* A range needs only to read its WAL, which the archive may have. */
-	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) ||
-		plan.read_lsn < (XLogRecPtrIsInvalid(end) ? oldest_wal : wal_oldest_readable()))
+	readable = XLogRecPtrIsInvalid(end) ? oldest_wal : wal_oldest_readable();
+	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < readable)
 		position = restart_plan_first_position(oldest_wal, InvalidTransactionId);
 	while (!XLogRecPtrIsInvalid(position) && position >= from && earlier(known, position) != known &&
 		   restart_plan_make(position, PLAN_FROM_WAL, &plan))
 	{
+		XLogRecPtr	restart_lsn = plan.restart_lsn;
+		bool		is_usable = make_plan_usable(&plan, PLAN_FROM_WAL, end, readable);
 		Obstacle	obstacle = {0};
 
-		if (is_plan_protected(position, &plan))
+		if (is_usable && is_plan_protected(position, &plan))
 			return position;
-		if (plan.snapshot == SNAPSHOT_BORROWED)
-			obstacle.passed_at = restart_plan_first_position(plan.restart_lsn, InvalidTransactionId);
+		if (!is_usable || plan.snapshot == SNAPSHOT_BORROWED)
+			obstacle.passed_at = restart_plan_first_position(restart_lsn, InvalidTransactionId);
 		else if ((obstacle = verify_wal(&plan, position, end, scope, NULL)).cause == NULL)
 			return position;
 		if (obstacle.passed_at <= position)
