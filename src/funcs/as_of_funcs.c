@@ -48,6 +48,7 @@ open_table_argument(FunctionCallInfo fcinfo)
 	return relation;
 }
 
+/* as_of(a_table, at_position).  Only the type of the first argument counts. */
 Datum
 slotctl_as_of(PG_FUNCTION_ARGS)
 {

@@ -76,12 +76,14 @@ decode(FunctionCallInfo fcinfo, bool binary)
 	SRF_RETURN_DONE(call);
 }
 
+/* decode(start_at, end_at, plugin, options), in all its forms. */
 Datum
 slotctl_decode(PG_FUNCTION_ARGS)
 {
 	return decode(fcinfo, false);
 }
 
+/* The same for any plugin, with the data as bytea. */
 Datum
 slotctl_decode_binary(PG_FUNCTION_ARGS)
 {

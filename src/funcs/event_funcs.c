@@ -60,6 +60,7 @@ add_event(const ReturnSetInfo *result, const LoggedEvent *logged)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* The stored events and then the queued ones, oldest first. */
 Datum
 slotctl_slot_event_rows(PG_FUNCTION_ARGS)
 {
@@ -72,6 +73,7 @@ slotctl_slot_event_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* This server's timeline and its ancestors. */
 Datum
 slotctl_timeline_rows(PG_FUNCTION_ARGS)
 {

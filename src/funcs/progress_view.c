@@ -13,6 +13,7 @@
 
 PG_FUNCTION_INFO_V1(slotctl_progress_status);
 
+/* A row for each scan, range and undo that is running in the cluster. */
 Datum
 slotctl_progress_status(PG_FUNCTION_ARGS)
 {

@@ -112,6 +112,7 @@ create_slot(FunctionCallInfo fcinfo, SlotState state, bool temporary, bool force
 	return end_call(fcinfo, state.confirmed_flush);
 }
 
+/* create_slot(slot_name, plugin, start_at, temporary, two_phase, failover, force). */
 Datum
 slotctl_create_slot(PG_FUNCTION_ARGS)
 {
@@ -160,6 +161,7 @@ seek_to_target(void *arg)
 	return refusal;
 }
 
+/* seek_slot(slot_name, start_at, force).  A failure leaves the slot as it was. */
 Datum
 slotctl_seek_slot(PG_FUNCTION_ARGS)
 {
@@ -176,6 +178,7 @@ slotctl_seek_slot(PG_FUNCTION_ARGS)
 	return end_call(fcinfo, target.position);
 }
 
+/* restore_slot(slot_name).  Only on a primary. */
 Datum
 slotctl_restore_slot(PG_FUNCTION_ARGS)
 {

@@ -48,6 +48,7 @@ require_mark(MarkScan *scan)
 	pg_unreachable();
 }
 
+/* lsn_at(at_time, exact).  Unless it is to be exact, no WAL is read. */
 Datum
 slotctl_lsn_at(PG_FUNCTION_ARGS)
 {
@@ -65,6 +66,7 @@ slotctl_lsn_at(PG_FUNCTION_ARGS)
 	PG_RETURN_LSN(require_mark(marks_from_time(time, BackwardScanDirection)).lsn);
 }
 
+/* time_at(lsn, exact).  NULL if nothing has committed after the position. */
 Datum
 slotctl_time_at(PG_FUNCTION_ARGS)
 {
@@ -87,6 +89,7 @@ slotctl_time_at(PG_FUNCTION_ARGS)
 	PG_RETURN_TIMESTAMPTZ(time);
 }
 
+/* consistent_point(restart_lsn).  NULL if a decoder would not be consistent yet. */
 Datum
 slotctl_consistent_point(PG_FUNCTION_ARGS)
 {
