@@ -8,12 +8,10 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
-#include "miscadmin.h"
 #include "port/pg_crc32c.h"
 #include "storage/fd.h"
 
+#include "base/file_replace.h"
 #include "base/state_file.h"
 
 static pg_crc32c
@@ -51,27 +49,13 @@ void
 state_file_write(const char *path, const void *state, size_t size, int elevel)
 {
 	pg_crc32c	checksum = checksum_of(state, size);
-	char		temporary[MAXPGPATH];
-	FILE	   *file;
-	bool		written;
-	int			cause;
+	char	   *bytes = palloc(size + sizeof(checksum));
 
-	snprintf(temporary, sizeof(temporary), "%s.%d", path, MyProcPid);
-	file = AllocateFile(temporary, PG_BINARY_W);
-	written = file != NULL && fwrite(state, size, 1, file) == 1 &&
-		fwrite(&checksum, sizeof(checksum), 1, file) == 1;
-	if (file != NULL && FreeFile(file) != 0)
-		written = false;
-	if (written)
-	{
-		(void) durable_rename(temporary, path, elevel);
-		return;
-	}
-
-	cause = errno;
-	(void) unlink(temporary);
-	errno = cause;
-	ereport(elevel,
-			errcode_for_file_access(),
-			errmsg("could not write file \"%s\": %m", temporary));
+	memcpy(bytes, state, size);
+	memcpy(bytes + size, &checksum, sizeof(checksum));
+	if (!file_replace(path, bytes, size + sizeof(checksum), true))
+		ereport(elevel,
+				errcode_for_file_access(),
+				errmsg("could not write file \"%s\": %m", path));
+	pfree(bytes);
 }

@@ -18,10 +18,10 @@
 #include "storage/fd.h"
 #include "storage/lwlock.h"
 
+#include "base/file_replace.h"
 #include "slot/held_horizon.h"
 
 #define HORIZON_PATH "pg_logical/pg_slotctl_horizon"
-#define HORIZON_TEMPORARY_PATH HORIZON_PATH ".tmp"
 #define HORIZON_LINE "1 %llX %llu\n"
 
 /* Returns the limit, with both fields invalid if it has never been raised. */
@@ -58,15 +58,12 @@ write_horizon(Horizon horizon)
 {
 	uint64		next = U64FromFullTransactionId(ReadNextFullTransactionId());
 	uint64		xmin = next - (int32) ((TransactionId) next - horizon.xmin);
-	FILE	   *file = AllocateFile(HORIZON_TEMPORARY_PATH, PG_BINARY_W);
+	char	   *line = psprintf(HORIZON_LINE, (unsigned long long) horizon.lsn, (unsigned long long) xmin);
 
-	if (file == NULL ||
-		fprintf(file, HORIZON_LINE, (unsigned long long) horizon.lsn, (unsigned long long) xmin) < 0 ||
-		FreeFile(file) != 0)
+	if (!file_replace(HORIZON_PATH, line, strlen(line), true))
 		ereport(ERROR,
 				errcode_for_file_access(),
-				errmsg("could not write file \"%s\": %m", HORIZON_TEMPORARY_PATH));
-	(void) durable_rename(HORIZON_TEMPORARY_PATH, HORIZON_PATH, ERROR);
+				errmsg("could not write file \"%s\": %m", HORIZON_PATH));
 }
 
 /*

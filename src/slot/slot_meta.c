@@ -21,12 +21,9 @@
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "miscadmin.h"
 #include "storage/fd.h"
 
+#include "base/file_replace.h"
 #include "slot/slot_meta.h"
 
 #define META_FILE "pg_slotctl"
@@ -55,69 +52,14 @@ read_line(const char *slot_name, const char *file_name, char *line)
 	return found;
 }
 
-/* Writes a new file.  False, with errno set, if that fails. */
-static bool
-create_file(const char *path, const char *line, bool durable)
-{
-	int			fd = OpenTransientFile(path, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY);
-	bool		written;
-	int			cause;
-
-	if (fd < 0)
-		return false;
-
-	/* A short write sets no errno. */
-	errno = ENOSPC;
-	written = write(fd, line, strlen(line)) == (ssize_t) strlen(line) && (!durable || pg_fsync(fd) == 0);
-	cause = errno;
-	(void) CloseTransientFile(fd);
-	errno = cause;
-	return written;
-}
-
-/* Flushes a directory.  False, with errno set, if that fails. */
-static bool
-sync_directory(const char *path)
-{
-	int			fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
-	bool		synced;
-	int			cause;
-
-	if (fd < 0)
-		return false;
-
-	/* Some file systems cannot do it, and the server accepts that too. */
-	synced = pg_fsync(fd) == 0 || errno == EBADF || errno == EINVAL;
-	cause = errno;
-	(void) CloseTransientFile(fd);
-	errno = cause;
-	return synced;
-}
-
-/*
- * Replaces the file in one step.  durable_rename() will not do, since it
- * reports a directory that has gone.  A failure is only logged unless the file
- * is to be durable.
- */
+/* A failure is only logged unless the file is to be durable. */
 static void
 write_line(const char *slot_name, const char *file_name, const char *line, bool durable)
 {
-	char		directory[MAXPGPATH];
 	char		path[MAXPGPATH];
-	char		temporary[MAXPGPATH];
-	int			cause;
 
-	snprintf(directory, sizeof(directory), "pg_replslot/%s", slot_name);
-	snprintf(path, sizeof(path), "%s/%s", directory, file_name);
-	snprintf(temporary, sizeof(temporary), "%s.%d", path, MyProcPid);
-	if (create_file(temporary, line, durable) && rename(temporary, path) == 0 &&
-		(!durable || sync_directory(directory)))
-		return;
-
-	cause = errno;
-	(void) unlink(temporary);
-	errno = cause;
-	if (cause != ENOENT)
+	snprintf(path, sizeof(path), "pg_replslot/%s/%s", slot_name, file_name);
+	if (!file_replace(path, line, strlen(line), durable) && errno != ENOENT)
 		ereport(durable ? ERROR : LOG,
 				errcode_for_file_access(),
 				errmsg("could not write file \"%s\": %m", path));
