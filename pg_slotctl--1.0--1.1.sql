@@ -111,6 +111,25 @@ COMMENT ON FUNCTION slot_rows IS 'internal: the rows of the slots view, with eit
 CREATE OR REPLACE VIEW slots AS SELECT * FROM slot_rows();
 COMMENT ON VIEW slots IS 'each logical slot, its lag and state, and whether it would survive a failover';
 
+-- Connectors store their offset as a number, which gets pasted without quotes.
+-- These call the forms of 1.0 as the caller, so the rights on those still apply.
+CREATE FUNCTION create_slot(INOUT slot_name name, plugin name, start_at bigint,
+                            temporary boolean DEFAULT false, two_phase boolean DEFAULT false,
+                            failover boolean DEFAULT false, force boolean DEFAULT false,
+                            OUT lsn pg_lsn, OUT restart_lsn pg_lsn)
+LANGUAGE sql AS $$
+    SELECT * FROM slotctl.create_slot($1, $2, pg_catalog.pg_lsn($3::numeric), $4, $5, $6, $7)
+$$;
+COMMENT ON FUNCTION create_slot(name, name, bigint, boolean, boolean, boolean, boolean)
+IS 'makes a logical slot at a decimal offset';
+
+CREATE FUNCTION seek_slot(INOUT slot_name name, start_at bigint, force boolean DEFAULT false,
+                          OUT lsn pg_lsn, OUT restart_lsn pg_lsn)
+LANGUAGE sql AS $$
+    SELECT * FROM slotctl.seek_slot($1, pg_catalog.pg_lsn($2::numeric), $3)
+$$;
+COMMENT ON FUNCTION seek_slot(name, bigint, boolean) IS 'moves an inactive slot to a decimal offset';
+
 --
 -- Ranges and changes
 --

@@ -22,6 +22,11 @@ my $offset = lsn_number(now_lsn($node));
 $offset-- until $offset % 100 == 99;
 is(lsn_number(sql($node, create(" $offset "))),
 	$offset, 'a decimal offset is accepted');
+is( sql($node,
+		"SELECT lsn - '0/0' FROM slotctl.create_slot('s', 'test_decoding', $offset, true);
+		 SELECT lsn - '0/0' FROM slotctl.seek_slot('s', $offset - 100)"),
+	$offset . "\n" . ($offset - 100),
+	'also without quotes');
 like(
 	(attempt($node, create('20000101')))[1],
 	qr{"20000101" is taken for a date.*'0/1312D65'}s,
