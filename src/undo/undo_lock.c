@@ -12,7 +12,9 @@
  * Then we give up all of them, before anyone who has queued behind us checks for
  * a deadlock, and start again with the table that we did not get.  That wait and
  * the pause after it are random, and mostly short.  Writers that we release
- * together would otherwise get in our way in the same manner every time.
+ * together would otherwise get in our way in the same manner every time.  If the
+ * first lock alone took that long, as when an autovacuum had to be canceled, the
+ * queued writers' checks may be due at any moment, and we do not wait at all.
  *
  * Writers queue behind us while we wait, so even the wait for the first lock is
  * limited, and we pause before the next try.  The limit is long enough for the
@@ -70,6 +72,15 @@ sleep_for(int64 milliseconds)
 		pause_for_latch(Max(milliseconds - milliseconds_since(start), 1), PAUSE_UNDO_RETRY);
 }
 
+static void
+lock_at_once(Oid relid)
+{
+	if (!ConditionalLockRelationOid(relid, ExclusiveLock))
+		ereport(ERROR,
+				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not obtain lock on table %s", table_name(relid)));
+}
+
 /* Lock a table, or raise an error after this many milliseconds, but at least one. */
 static void
 lock_within(Oid relid, int64 milliseconds)
@@ -101,7 +112,12 @@ try_locks(List *relids, int64 first_wait, int64 later_waits)
 		for (int i = 0; i < list_length(relids); i++)
 		{
 			waiting_for = list_nth_oid(relids, i);
-			lock_within(waiting_for, i == 0 ? first_wait : later_waits - milliseconds_since(start));
+			if (i == 0)
+				lock_within(waiting_for, first_wait);
+			else if (milliseconds_since(start) <= DeadlockTimeout / 2)
+				lock_within(waiting_for, later_waits - milliseconds_since(start));
+			else
+				lock_at_once(waiting_for);
 		}
 		waiting_for = InvalidOid;
 		ReleaseCurrentSubTransaction();
@@ -198,7 +214,8 @@ undo_lock_block(List *relids, bool is_required)
 					 "%s"
 					 "      PERFORM set_config('lock_timeout', greatest(1, 1000 * extract(epoch FROM\n"
 					 "        least(deadline, tried + unit * CASE t WHEN tables[1] THEN patience ELSE brief END) - clock_timestamp()))::int::text, true);\n"
-					 "      EXECUTE format('LOCK TABLE ONLY %%s IN EXCLUSIVE MODE', t);\n"
+					 "      EXECUTE format('LOCK TABLE ONLY %%s IN EXCLUSIVE MODE %%s', t,\n"
+					 "        CASE WHEN t <> tables[1] AND clock_timestamp() > tried + unit / 2 THEN 'NOWAIT' END);\n"
 					 "    END LOOP;\n"
 					 "    EXIT;\n"
 					 "  EXCEPTION WHEN lock_not_available THEN\n"
