@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/sysattr.h"
 #include "access/table.h"
@@ -36,6 +37,13 @@ typedef struct Candidates
 	ItemPointerData best;		/* a matching row, or else one with the key */
 } Candidates;
 
+/* Loading the predicate would run the functions in it that have constant arguments. */
+static bool
+is_partial(Relation index)
+{
+	return !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+}
+
 static List *
 open_indexes(Relation relation, Oid key_index)
 {
@@ -49,7 +57,7 @@ open_indexes(Relation relation, Oid key_index)
 		if (lfirst_oid(cell) == key_index)
 			indexes = lcons(index, indexes);
 		else if (index->rd_index->indisvalid && !index->rd_index->indcheckxmin &&
-				 index->rd_rel->relam == BTREE_AM_OID && RelationGetIndexPredicate(index) == NIL)
+				 index->rd_rel->relam == BTREE_AM_OID && !is_partial(index))
 			indexes = lappend(indexes, index);
 		else
 			index_close(index, NoLock);
