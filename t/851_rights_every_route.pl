@@ -1,10 +1,14 @@
 # Without REPLICATION, no function or relation of the extension shows row data
-# or touches a slot, by any route.  The objects come from the catalog, so a new
-# one is closed unless it is listed here.
+# or touches a slot, by any route, and an ordinary role runs no command.  Objects
+# and settings come from the catalog, so a new one is closed unless it is listed
+# here.
 use strict;
 use warnings FATAL => 'all';
 
-use SlotCtl::Fuzz qw(sqlstate);
+use SlotCtl::Archive
+  qw(archive_node restore_command set_restore_command push_to_archive);
+use SlotCtl::Process qw(suspend_launcher resume);
+use SlotCtl::Fuzz    qw(sqlstate);
 use SlotCtl::Test;
 use Test::More;
 
@@ -17,7 +21,10 @@ my %open_to = (
 		|progress|progress_status
 		|consistent_point|txn_lsn_time|carried_slots|history_disabled)$/x);
 
-my $node = start_node('main');
+my @open_settings = qw(max_parallel_decoders on_earlier_start);
+
+my $node = archive_node('main', conf => 'slotctl.history_max_size = 1MB');
+my $fetched = $node->basedir . '/fetched';
 my $admin = session($node);
 
 # Membership does not pass REPLICATION on; only SET ROLE does.
@@ -29,15 +36,25 @@ CREATE SCHEMA own;
 GRANT ALL ON SCHEMA own TO plain, monitor;
 GRANT USAGE ON SCHEMA own TO PUBLIC;
 CREATE TABLE secret (v text PRIMARY KEY);
-SELECT pg_create_logical_replication_slot('s', 'test_decoding');
+GRANT ALL ON secret TO plain, monitor;
+CREATE DATABASE own OWNER plain;
 SQL
 my $start = mark($node);
 my $time = $admin->query('SELECT now()');
 $admin->query("INSERT INTO secret VALUES ('swordfish'); ANALYZE");
 
+# The start is in the archive, and the slot has a drop that could be taken back.
+push_to_archive($node);
+$admin->query(
+	"SELECT pg_create_logical_replication_slot('s', 'test_decoding');
+	 SELECT pg_drop_replication_slot('s');
+	 SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
+set_restore_command($node, qq{touch "$fetched"; } . restore_command($node));
+
 my %argument = (
 	pg_lsn => $start,
 	text => $start,
+	anycompatible => $start,
 	'timestamp with time zone' => $time,
 	boolean => 'false',
 	integer => 100,
@@ -47,7 +64,10 @@ my %argument = (
 	slot_name => 's',
 	plugin => 'test_decoding',
 	on_diverged => 'refuse',
-	options => '{include-xids,on}',
+	options => "{restart-lsn,$start}",
+	ignore_columns => '{}',
+	matching => '{}',
+	on_conflict => 'overwrite',
 	tables => '{secret}');
 
 # Each object's name, and what stands for it after FROM.
@@ -77,11 +97,21 @@ SQL
 			my $value = $argument{$parameter} // $argument{$type};
 
 			$type = 'secret' if $type eq 'anyelement';
+			$type = 'pg_lsn' if $type eq 'anycompatible';
 			push @arguments,
 			  $variadic . (defined $value ? "'$value'" : 'NULL') . "::$type";
 		}
 		push @objects,
 		  [ $name, "$schema.$name(" . join(', ', @arguments) . ')' ];
+	}
+
+	# The library takes these over from the server.
+	for my $name (map { "pg_logical_slot_${_}_changes" }
+		qw(get peek get_binary peek_binary))
+	{
+		push @objects,
+		  map { [ $name, "$name('s', NULL, NULL, $_)" ] }
+		  "'restart-lsn', '$start'", "'restart-time', '$time'";
 	}
 	return @objects;
 }
@@ -116,9 +146,17 @@ my @objects = objects();
 my %sessions = map { $_ => session($node, user => $_) } 'consumer',
   keys %open_to;
 
+# A worker would run the command too, to try it.
+my $launcher = suspend_launcher($node);
+wait_until(
+	$node,
+	"SELECT count(*) = 0 FROM pg_stat_activity
+	 WHERE backend_type ~ 'pg_slotctl' AND pid <> $launcher");
+
 cmp_ok(scalar @objects, '>', 80, 'the objects are found');
 for my $role (sort keys %open_to)
 {
+	unlink $fetched;
 	for my $route (sort keys %routes)
 	{
 		my @wrong;
@@ -136,6 +174,39 @@ for my $role (sort keys %open_to)
 		}
 		is(join("\n", @wrong), '', "$role, $route");
 	}
+
+	# The time functions read WAL.
+	is(!!-e $fetched, $role eq 'monitor', "$role and the restore command");
+}
+resume($launcher);
+
+my %settings = map { split /\|/, $_, 2 } split /\n/, $admin->query(
+	"SELECT substr(name, 9), quote_literal(setting) FROM pg_settings
+	 WHERE name ~ '^slotctl\\.' ORDER BY 1");
+for my $way (
+	'SET %s = %s',
+	"SELECT set_config('%s', %s, false)",
+	'ALTER ROLE plain SET %s = %s',
+	'ALTER DATABASE own SET %s = %s',
+	"CREATE OR REPLACE FUNCTION own.f() RETURNS int LANGUAGE sql SET %s = %s AS 'SELECT 1'"
+  )
+{
+	my @changed = grep {
+		my $sql = sprintf $way, "slotctl.$_", $settings{$_};
+
+		sqlstate(($sessions{plain}->attempt($sql))[1]) eq 'ok'
+	} sort keys %settings;
+
+	is("@changed", "@open_settings", "settings that are open to $way");
+}
+{
+	my ($output, $messages) = $sessions{plain}->attempt(
+		'SHOW ALL; SHOW slotctl.restore_command; TABLE pg_settings;
+		 TABLE pg_file_settings; EXPLAIN (SETTINGS) SELECT');
+
+	like($output, qr/slotctl.restore_prefetch/,
+		"an ordinary role sees settings");
+	unlike("$output $messages", qr/touch "/, 'but not the restore command');
 }
 
 # A superuser's view lends its owner's grants, but not REPLICATION.
