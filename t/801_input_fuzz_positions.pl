@@ -1,5 +1,5 @@
-# A position given as text means what the server's own casts make of it, or is
-# refused as malformed.
+# A position given as text means what the server's own casts make of it, or is a
+# decimal offset, or is refused as malformed.
 use strict;
 use warnings FATAL => 'all';
 
@@ -33,6 +33,12 @@ BEGIN
         SELECT 'long', 'a position cannot be longer than 200 bytes' INTO kind, reaction;
         RETURN;
     END IF;
+    IF input ~ '^\s*\d+\s*$' THEN
+        IF input::numeric BETWEEN 100000000 AND 18446744073709551615 THEN
+            SELECT 'offset', reaction('0/0'::pg_lsn + input::numeric, true) INTO kind, reaction;
+            RETURN;
+        END IF;
+    END IF;
     BEGIN
         SELECT 'lsn', reaction(btrim(input, E' \t\n')::pg_lsn, true) INTO kind, reaction;
     EXCEPTION WHEN data_exception THEN
@@ -49,20 +55,21 @@ my @valid = (
 	$time, '2001-02-03T04:05:06Z',
 	'2001-02-03 04:05 Europe/Paris', '294276-12-31 23:59:59+00',
 	'4714-11-24 00:00+00 BC', '1/2/2003',
+	'4294967296', '18446744073709551615',
 	'J2451187', qw(yesterday epoch infinity -infinity));
 my $inputs = join ",\n", map { '(' . literal($_) . ')' } @valid,
   map { mutate(pick(@valid, ($lsn) x 4)) } 1 .. rounds(1000);
 
 sql($node, <<"SQL");
 CREATE TABLE outcome AS
-SELECT input, e.*, reaction(input, e.kind = 'lsn') AS got
+SELECT input, e.*, reaction(input, e.kind IN ('lsn', 'offset')) AS got
 FROM (VALUES $inputs) v (input), expected(input) e
-WHERE input !~ '^\\s*\\d{7,}\\s*\$' -- no cast reads a decimal offset
+WHERE input !~ '^\\s*0*[1-9]\\d{6,7}\\s*\$' -- this could be a date or an offset
 SQL
 is(sql($node, 'SELECT * FROM outcome WHERE got <> reaction LIMIT 5'),
 	'', 'text means what the casts make of it');
 is( sql($node, "SELECT string_agg(DISTINCT kind, ' ') FROM outcome"),
-	'long lsn neither time',
+	'long lsn neither offset time',
 	'there were inputs of every kind');
 
 is(sql($node, "SELECT FROM slotctl.decode(lpad('$lsn', 200))"),
@@ -81,8 +88,26 @@ for my $call (
 }
 
 sql($node, "SELECT slotctl.create_slot('s', 'test_decoding', '$lsn')");
+sql($node, <<'SQL');
+CREATE FUNCTION takes(name text, value text) RETURNS bool
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_logical_slot_peek_changes('s', '0/1', NULL, name, value);
+    RETURN true;
+EXCEPTION WHEN invalid_parameter_value THEN
+    RETURN SQLERRM !~ 'invalid value|neither|longer than';
+END $$;
+SQL
 for my $option (qw(restart-lsn restart-time))
 {
+	my $kinds = $option eq 'restart-lsn' ? "'lsn', 'offset'" : "'time'";
+
+	is( sql($node,
+			"SET client_min_messages = error;
+			 SELECT * FROM (TABLE outcome LIMIT ${\ rounds(200)}) o
+			 WHERE takes('$option', input) <> (kind IN ($kinds))"),
+		'',
+		"$option takes its kind of position, and no other text");
 	fails_with(
 		$node,
 		"SELECT * FROM slotctl.peek_changes('s', NULL, NULL, '$option', repeat('0', 10000000))",

@@ -22,20 +22,27 @@ $session->query(
 	"SELECT pg_create_logical_replication_slot('$_', '$plugin_of{$_}')")
   for @slots;
 
+# A pattern for LIKE, and the same as a regular expression.
+sub random_pattern
+{
+	my @parts = map { pick(qw(a a b 1 % % _ \\_)) } 0 .. rand 3;
+	my %meaning = ('%' => '.*', '_' => '.', '\\_' => '_');
+	my $regex = join '', map { $meaning{$_} // $_ } @parts;
+
+	return (join('', @parts), qr/^$regex$/);
+}
+
 # An item of a filter, and the slots that it chooses.
 sub random_item
 {
 	my $name = pick(@slots, 'other');
 	my $plugin = pick(qw(pgoutput test_decoding other));
-	my @parts = map { pick(qw(a a b 1 % % _ \\_)) } 0 .. rand 3;
-	my %meaning = ('%' => '.*', '_' => '.', '\\_' => '_');
-	my $pattern = join '', map { $meaning{$_} // $_ } @parts;
+	my ($pattern, $regex) = random_pattern();
 
 	return pick(
 		[ pick($name, uc $name, "name:$name", qq{"$name"}), $name ],
 		[ "plugin:$plugin", grep { $plugin_of{$_} eq $plugin } @slots ],
-		([ 'name_like:' . join('', @parts), grep { /^$pattern$/ } @slots ]) x
-		  2);
+		([ "name_like:$pattern", grep { /$regex/ } @slots ]) x 2);
 }
 
 sub alter_system
@@ -67,15 +74,34 @@ for (1 .. rounds(8))
 	is(chosen(), join(' ', grep { $wanted{$_} } @slots), $filter);
 }
 
+# No physical slot has flushed anything, so the view names all that a pattern
+# stands for.
+my @standbys = qw(aa abb b_a);
+$session->query("SELECT pg_create_physical_replication_slot('$_')")
+  for @standbys;
+$session->query('CREATE TABLE t ()');
+for (1 .. rounds(8))
+{
+	my ($pattern, $regex) = random_pattern();
+
+	alter_system(standby_slot_names => "name_like:$pattern");
+	set_config($node);
+	my $reason =
+	  $session->query(
+		"SELECT reason FROM slotctl.slots WHERE slot_name = 'a'");
+
+	is( join(' ', sort $reason =~ /slot "(\w+)" has flushed/gi),
+		join(' ', grep { /$regex/ } @standbys),
+		"standbys like $pattern");
+}
+
 for my $setting (qw(synchronize_slot_names standby_slot_names))
 {
 	my %outcomes;
 
 	for my $round (1 .. rounds(300))
 	{
-		my $valid = join ', ',
-		  map { $setting =~ /^sync/ ? random_item()->[0] : pick(@slots) }
-		  0 .. rand 3;
+		my $valid = join ', ', map { random_item()->[0] } 0 .. rand 3;
 
 		$outcomes{ alter_system($setting, mutate($valid)) }++;
 		next if $round % 100;
