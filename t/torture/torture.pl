@@ -78,6 +78,7 @@ sub audit
 		check_leaks($pair, $node, $reader->session_on($node)->pid);
 	}
 	check_logs($pair, $fault eq 'full disk');
+	$pair->archive->prune;
 
 	# The slot's answer can be judged only while the record reaches back to it.
 	$record->forget_old($reader->parked_at);
@@ -99,6 +100,7 @@ while (time < $started + $ENV{DURATION}
 	  unless @queue;
 	my $fault = shift @queue;
 
+	$pair->read_archive(rand() < 0.4) if rand() < 0.4;
 	carry_on();
 	trace "FAULT: $fault";
 	if ($Torture::Faults::faults{$fault}->($faults))

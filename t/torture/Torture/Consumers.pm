@@ -10,10 +10,10 @@ use File::Temp;
 use POSIX qw(WNOHANG);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
-use Torture::Record qw(parse_stream difference);
+use Torture::Record qw(parse_stream is_recorded difference);
 use Torture::Util   qw(count complain spawn);
 
-my @slots = qw(streamed polled);
+our @slots = qw(streamed polled);
 
 sub new
 {
@@ -38,11 +38,11 @@ sub _receive
 	{
 		my $first = $transaction->{changes}[0];
 
-		if ($first->{table} ne 'noise')
+		if (is_recorded($transaction))
 		{
 			push @{ $self->{got}{$slot} }, $transaction;
 		}
-		elsif ($first->{op} eq 'insert')
+		elsif ($first->{table} eq 'noise' and $first->{op} eq 'insert')
 		{
 			$self->{noise}{$slot}{ $first->{new}{id} } = 1;
 		}
@@ -50,10 +50,11 @@ sub _receive
 	return;
 }
 
-# Lets both consumers read, starting pg_recvlogical again if it has ended.
+# Lets both consumers read, starting pg_recvlogical again if it has ended.  With
+# an LSN, they ask to start there.
 sub run
 {
-	my ($self) = @_;
+	my ($self, $offset) = @_;
 	my $primary = $self->{pair}->primary;
 	my ($streamed) =
 	  slurp_file("$self->{file}", $self->{offset}) =~ /\A(.*^COMMIT \d+\n)/ms;
@@ -65,12 +66,17 @@ sub run
 		$self->{pid} = spawn(
 			qw(pg_recvlogical --start --no-loop --slot=streamed -F 1 -s 1),
 			'--file' => "$self->{file}",
-			'--dbname' => $primary->connstr('postgres'));
+			'--startpos' => $offset // '0/0',
+			'--dbname' => $primary->connstr('postgres')
+			  . " options='-c slotctl.on_earlier_start=rewind'");
 	}
+	my $options = $offset ? ", 'restart-lsn', '$offset'" : '';
+
 	return $self->_receive(
 		polled => sql(
 			$primary,
-			"SELECT data FROM slotctl.get_changes('polled', NULL, NULL)"));
+			"SELECT data FROM slotctl.get_changes('polled', NULL, NULL$options)"
+		));
 }
 
 # Lets the consumers catch up, and checks all they got since the last time.
@@ -135,6 +141,31 @@ sub stop
 	kill 'KILL', $pid;
 	waitpid $pid, 0;
 	return;
+}
+
+# Ends pg_recvlogical once both have got all so far, and their slots are inside
+# the window.  Returns an LSN that both have passed.
+sub leave
+{
+	my ($self) = @_;
+	my $primary = $self->{pair}->primary;
+
+	wait_for_history($primary);
+	my $offset = mark($primary);
+
+	$self->check;
+	await(
+		'the consumers have confirmed',
+		sub {
+			$self->run;
+			sql($primary,
+				"SELECT count(*) FROM pg_replication_slots
+				 WHERE slot_name IN ('streamed', 'polled') AND confirmed_flush_lsn >= '$offset'"
+			) == @slots;
+		});
+	$self->stop;
+	wait_until_inactive($primary, 'streamed');
+	return $offset;
 }
 
 sub DESTROY { return shift->stop }

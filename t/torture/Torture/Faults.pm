@@ -9,11 +9,14 @@ use warnings FATAL => 'all';
 use Carp       qw(croak);
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
+use SlotCtl::Archive qw(segment_of);
 use SlotCtl::Process qw(suspend resume);
 use SlotCtl::Test;
-use SlotCtl::Wal   qw(switch_wal);
-use Time::HiRes    qw(sleep time);
+use SlotCtl::Wal qw(lsn_number switch_wal);
+use Time::HiRes  qw(sleep time);
+use Torture::Accident;
 use Torture::Audit qw(check_cap);
+use Torture::Consumers;
 use Torture::Reader;
 use Torture::Util qw(count complain outcome trace);
 
@@ -39,7 +42,18 @@ our %faults = (
 	'WAL recycling' => \&_recycle_wal,
 	'full disk' => \&_fill_disk,
 	'no free slot' => \&_exhaust_slots,
-	'no free worker' => \&_exhaust_workers);
+	'no free worker' => \&_exhaust_workers,
+	'idle cursors' => \&_leave_cursors_open,
+	'temporary tables' => \&_churn_temporary_tables,
+	'locked database' => \&_lock_database,
+	'recreated slots' => sub { shift->_lose_slots(\&_recreate_slots) },
+	'dropped slots' => sub { shift->_lose_slots(\&_drop_slots) },
+	'invalidated slots' =>
+	  sub { shift->_lose_slots(\&_invalidate_slots, 'archive') },
+	'slow archive' => sub { shift->_spoil_archive('slow') },
+	'failing archive' => sub { shift->_spoil_archive('failing') },
+	'archive with holes' => sub { shift->_spoil_archive('holed') },
+	'undo beside writers' => \&_undo);
 
 # Takes pair, writers, reader and consumers.
 sub new
@@ -366,6 +380,286 @@ sub _exhaust_workers
 	kill 'TERM', map { $_->pid } @hogs;
 	$self->{pair}->await_exit(map { $_->pid } @hogs);
 	sql($primary, 'DROP TABLE hog');
+	return 1;
+}
+
+# Returns a session whose temporary slots leave so many free.
+sub _leave_free
+{
+	my ($self, $free) = @_;
+	my $hog = session($self->{pair}->primary);
+
+	$hog->query(
+		"SELECT pg_create_physical_replication_slot('hog' || i, false, true)
+		 FROM generate_series(1, current_setting('max_replication_slots')::int - $free -
+			(SELECT count(*) FROM pg_replication_slots)) i");
+	return $hog;
+}
+
+sub _ask_for_slots
+{
+	my ($self, $number) = @_;
+	my $each = "('backup' || i) FROM generate_series(1, $number) i";
+	my (undef, $messages) = attempt(
+		$self->{pair}->primary,
+		"SELECT pg_create_physical_replication_slot$each;
+		 SELECT pg_drop_replication_slot$each");
+
+	return complain('a user gets no slot', $messages) if $messages;
+	return count('last slots that a user asked for', $number);
+}
+
+# Cursors that want more slots than are free, and whose clients then go to sleep.
+sub _leave_cursors_open
+{
+	my ($self) = @_;
+	my $primary = $self->{pair}->primary;
+	my @sessions = $self->_leave_free(pick(2, 3));
+
+	for (1 .. 3)
+	{
+		push @sessions, session($primary);
+		my (undef, $messages, $error) = outcome($sessions[-1],
+			'BEGIN; DECLARE c CURSOR FOR TABLE slotctl.change_log; FETCH 1 FROM c'
+		);
+
+		complain('idle cursors keep out another', $messages) if $error;
+		$self->_ask_for_slots(1);
+		$self->{writers}->run(3);
+	}
+	mark($primary);
+	$self->_recycle_wal(excuses => qr/^53400$/);
+	$_->quit for @sessions;
+	$self->{pair}->await_exit(map { $_->pid } @sessions);
+	return 1;
+}
+
+# Enough dead catalog rows of one name that history has to let go of them.
+sub _churn_temporary_tables
+{
+	my ($self) = @_;
+	my $application = session($self->{pair}->primary);
+
+	for (1 .. 3)
+	{
+		$application->start(
+			'CREATE TEMP TABLE churned (); DROP TABLE churned;' x 400);
+		$self->{reader}->call(meanwhile => sub { $self->{writers}->run(5) });
+		$application->finish;
+		$self->_sweep;
+	}
+	$application->quit;
+	return 1;
+}
+
+# Another database with history is locked, so no worker can visit its keeper.
+sub _lock_database
+{
+	my ($self) = @_;
+	my $pair = $self->{pair};
+	my $primary = $pair->primary;
+	my $locker = session($primary);
+
+	$locker->query('CREATE DATABASE other');
+
+	# Its keeper must not take one of the last two slots.
+	my $hog = $self->_leave_free(2);
+
+	sql($primary, 'CREATE EXTENSION pg_slotctl', db => 'other');
+	wait_until(
+		$primary,
+		"SELECT state IN ('stalled', 'ready') FROM slotctl.history",
+		db => 'other');
+	$self->_ask_for_slots(2);
+	$hog->quit;
+	wait_until($primary, "SELECT count(*) = 2 $keeper");
+	$locker->query('BEGIN; ALTER DATABASE other RENAME TO locked');
+	$self->_recycle_wal(excuses => qr/^53400$/);
+	$locker->query('ROLLBACK');
+	$locker->quit;
+
+	sql($primary, 'DROP EXTENSION pg_slotctl', db => 'other');
+	wait_until($_, "SELECT count(*) = 1 $keeper") for $pair->nodes;
+	sql($primary, 'DROP DATABASE other');
+	return 1;
+}
+
+# Writes until the WAL up to now has left the primary's pg_wal, which no slot may
+# prevent.  Runs a function after each step.  Returns where that WAL ends.
+sub _push_to_archive
+{
+	my ($self, $step) = @_;
+	my $primary = $self->{pair}->primary;
+
+	$self->{reader}->drop_parked;
+	$self->{writers}->settle;
+	my $end = now_lsn($primary);
+	my $file = $primary->data_dir . '/pg_wal/' . segment_of($primary, $end);
+
+	await(
+		"$file is gone",
+		sub {
+			switch_wal($primary, 2);
+			$self->{writers}->run(5);
+			my $mark = mark($primary);
+
+			wait_until($self->{pair}->standby,
+				"SELECT pg_last_wal_receive_lsn() >= '$mark'");
+			$step->() if $step;
+			not -e $file;
+		});
+	return lsn_number($end);
+}
+
+# Calls that start in the archive, while fetches are slow or go wrong.
+sub _spoil_archive
+{
+	my ($self, $manner) = @_;
+	my ($pair, $reader, $writers) = @$self{qw(pair reader writers)};
+	my @ways = (@Torture::Reader::ways, @Torture::Reader::streams);
+	my $excuses = $manner eq 'slow' ? qr/^57014$/ : qr/^(?:55000|XX001)$/;
+
+	$pair->read_archive(1);
+	$writers->without_rewrites(
+		sub {
+			$writers->run(30);
+			my $end =
+			  $self->_push_to_archive(sub { $self->{consumers}->run });
+			my %call = (before => $end, ways => \@ways, excuses => $excuses);
+
+			$pair->archive->behave($manner);
+			$reader->call(%call, meanwhile => sub { $writers->run(3) })
+			  for 1 .. 6;
+			if ($manner eq 'slow')
+			{
+				my $pid = $reader->session_on($pair->primary)->pid;
+
+				$self->_during_call(sub { kill 'INT', $pid },
+					%call, ways => \@Torture::Reader::ways)
+				  for 1 .. 3;
+			}
+
+			# Nothing has been let go meanwhile.
+			$pair->archive->behave('sound');
+			set_config($_)                for $pair->nodes;
+			wait_for_history($_)          for $pair->nodes;
+			$reader->call(before => $end) for 1 .. 2;
+		});
+	return 1;
+}
+
+# The consumers go away, and a function has them lose their slots and get them
+# back.  It is given their offset, and a function that lets time pass.
+sub _lose_slots
+{
+	my ($self, $lose, $needs_archive) = @_;
+	my ($pair, $writers) = @$self{qw(pair writers)};
+
+	$pair->read_archive(1) if $needs_archive;
+	$writers->without_rewrites(
+		sub {
+			$self->$lose(
+				$self->{consumers}->leave,
+				sub {
+					$writers->run(10);
+					$self->_push_to_archive if $pair->reads_archive;
+					$self->_sweep;
+				});
+			$self->{consumers}->check;
+		});
+	return 1;
+}
+
+sub _for_consumers
+{
+	my ($self, $call) = @_;
+
+	return sql($self->{pair}->primary,
+		join '',
+		map { sprintf "SELECT $call;", $_ } @Torture::Consumers::slots);
+}
+
+# New slots take the names, and the consumers ask for their earlier offset.
+sub _recreate_slots
+{
+	my ($self, $offset, $pass_time) = @_;
+
+	$self->_for_consumers("pg_drop_replication_slot('%s')");
+	$pass_time->();
+	$self->{writers}->settle;
+	$self->_for_consumers(
+		"pg_create_logical_replication_slot('%s', 'test_decoding')");
+	return $self->{consumers}->run($offset);
+}
+
+sub _drop_slots
+{
+	my ($self, undef, $pass_time) = @_;
+
+	$self->_for_consumers("pg_drop_replication_slot('%s')");
+	$pass_time->();
+	$self->_for_consumers("slotctl.restore_slot('%s')");
+	$self->_kill_postmaster('primary') if rand() < 0.3;
+	return;
+}
+
+# With an archive, slots that lose their WAL come back by themselves.
+sub _invalidate_slots
+{
+	my ($self, undef, $pass_time) = @_;
+	my $primary = $self->{pair}->primary;
+
+	set_config($primary, max_slot_wal_keep_size => "'8MB'");
+	$pass_time->();
+	wait_until($primary,
+		"SELECT count(*) = 2 FROM slotctl.slots WHERE state = 'in_archive'");
+	set_config($primary, max_slot_wal_keep_size => 'DEFAULT');
+	$self->_kill_postmaster('primary') if rand() < 0.3;
+	return;
+}
+
+# An accident is undone while pgbench writes the same rows.  The first tries are
+# cut short.
+sub _undo
+{
+	my ($self) = @_;
+	my ($pair, $writers) = @$self{qw(pair writers)};
+	my $primary = $pair->primary;
+	my $logged = -s $primary->logfile;
+
+	for my $signal (qw(INT TERM), rand() < 0.3 ? 'KILL' : ())
+	{
+		my $accident = Torture::Accident->new($primary);
+		my $session = session($primary);
+		my $delay = rand 0.1;
+
+		$writers->without_rewrites(sub { $writers->run(10) });
+		$accident->check_past;
+		my ($error, $messages) = $accident->undo(
+			$session,
+			sub {
+				sleep $delay;
+				$signal eq 'KILL'
+				  ? $self->_crash($primary, $session->pid)
+				  : kill $signal, $session->pid;
+			});
+
+		complain("unexplained error $error", $messages)
+		  unless $error =~ /^(?:|57014|lost)$/;
+		$session->quit;
+		$pair->await_exit($session->pid);
+		$self->_recover if $signal eq 'KILL';
+		next if $accident->is_undone;
+
+		(undef, $messages) = $accident->undo(
+			session($primary),
+			sub {
+				$writers->without_rewrites(sub { $writers->run(5) });
+			});
+		$accident->is_undone or croak "an undo fails: $messages";
+	}
+	complain('an undo deadlocks', 'see ' . $primary->logfile)
+	  if slurp_file($primary->logfile, $logged) =~ /deadlock detected/;
 	return 1;
 }
 

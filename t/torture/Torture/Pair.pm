@@ -9,13 +9,15 @@ use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
+use Torture::Archive;
 use Torture::Util qw(trace);
 
 sub new
 {
 	my ($class) = @_;
-	my $self = bless { generation => 0 }, $class;
-	my $node = init_node('server0', conf => <<'CONF');
+	my $self = bless { generation => 0, archive => Torture::Archive->new },
+	  $class;
+	my $node = init_node('server0', conf => $self->archive->conf . <<'CONF');
 autovacuum = on
 log_statement = none
 restart_after_crash = on
@@ -33,6 +35,9 @@ slotctl.mark_distance = 256kB
 slotctl.standby_slot_names = 'standby'
 CONF
 
+	# From 18 on, only ranges spill: see docs/testing.md.
+	$node->append_conf('postgresql.conf', 'logical_decoding_work_mem = 64MB')
+	  if major() >= 18;
 	system_or_bail('mv', $node->data_dir, $self->_next_directory);
 	$self->{primary} = $self->_adopt($node);
 	sql($node, 'CREATE EXTENSION pg_slotctl');
@@ -41,6 +46,7 @@ CONF
 	return $self;
 }
 
+sub archive { return shift->{archive} }
 sub primary { return shift->{primary} }
 sub standby { return shift->{standby} }
 sub nodes   { return @{ $_[0] }{qw(primary standby)} }
@@ -94,6 +100,26 @@ sub promote
 
 	$self->{primary} = delete $self->{standby};
 	$self->{primary}->promote;
+	return;
+}
+
+sub reads_archive { return shift->{reads_archive} }
+
+# Has both servers read the archive, with a long window and little of it in
+# pg_wal, or no longer.
+sub read_archive
+{
+	my ($self, $wanted) = @_;
+	my %settings = (
+		'slotctl.restore_command' => $self->archive->restore_command,
+		'slotctl.history_retention' => '2min',
+		'slotctl.history_max_size' => '4MB');
+
+	return if not($wanted xor $self->{reads_archive});
+	trace 'the archive is ', $wanted ? 'read' : 'not read';
+	$_ = $wanted ? "'$_'" : 'DEFAULT' for values %settings;
+	set_config($_, %settings) for $self->nodes;
+	$self->{reads_archive} = $wanted;
 	return;
 }
 

@@ -5,18 +5,23 @@ package Torture::Reader;
 use strict;
 use warnings FATAL => 'all';
 
-use List::Util qw(first max min);
+use List::Util      qw(first max min);
+use SlotCtl::Stream qw(receive_command);
 use SlotCtl::Test;
 use SlotCtl::Wal    qw(lsn_number lsn_text);
-use Torture::Record qw(parse_stream parse_changes difference);
+use Torture::Record qw(parse_stream parse_changes is_recorded difference);
 use Torture::Util   qw(count complain outcome trace);
 
 my $columns = 'commit_lsn, table_name, op, old_row, new_row, note';
 my $peek =
   "SELECT data FROM pg_logical_slot_peek_changes('parked', NULL, NULL)";
 
-our @ranges = qw(decode changes change_log);
-our @ways = (@ranges, qw(create_slot seek_slot peek_changes));
+our @ranges = qw(decode changes change_log as_of);
+our @ways =
+  (@ranges, qw(create_slot seek_slot peek_changes server_peek_changes));
+
+# These wait for the standby, and tell no SQLSTATE, so few faults can use them.
+our @streams = qw(rewind restart_option);
 
 sub new
 {
@@ -48,12 +53,14 @@ sub _oldest
 # perhaps an end.  "earliest" is the least that a start given as a time can mean.
 sub _choose_range
 {
-	my ($self, $oldest) = @_;
+	my ($self, $oldest, $latest) = @_;
 	my @commits = $self->{record}->commits;
+	my $last = first { $commits[$_]{before} < ($latest // ~0) }
+	  reverse 1 .. $#commits;
 	my $inside =
 	  first { $commits[$_]{before} >= ($oldest // 0) } 1 .. $#commits;
 	my $from = rand() < 0.2 ? 1 : $inside // $#commits;
-	my $i = $from + int rand @commits - $from;
+	my $i = $from + int rand 1 + max(0, ($last // 0) - $from);
 	my $gap = $commits[$i]{before} - $commits[ $i - 1 ]{after};
 	my %range = (start => $commits[$i]{before} - pick(0, int rand $gap));
 
@@ -71,15 +78,34 @@ sub _choose_range
 	return \%range;
 }
 
+# Has psql run pg_recvlogical.
+sub _stream
+{
+	my ($node, $range, %opt) = @_;
+	my $command =
+	  receive_command($node, 'parked', %opt, end => lsn_text($range->{end}));
+
+	return "\n\\! " . join(' ', map { qq{"$_"} } @$command) . "\n";
+}
+
 sub _statement
 {
-	my ($way, $range) = @_;
+	my ($node, $way, $range) = @_;
 	my $lsn = "'" . lsn_text($range->{start}) . "'";
 	my $start = $range->{time} ? "'$range->{time}'" : $lsn;
 	my $end = $range->{end} ? "'" . lsn_text($range->{end}) . "'" : 'NULL';
 	my $option = $range->{time} ? 'restart-time' : 'restart-lsn';
+	my $peek_from = "peek_changes('parked', NULL, NULL, '$option', $start)";
 
+	return _stream(
+		$node, $range,
+		earlier => 'rewind',
+		start => lsn_text($range->{start})) if $way eq 'rewind';
+	return _stream($node, $range,
+		options => { $option => $range->{time} // lsn_text($range->{start}) })
+	  if $way eq 'restart_option';
 	return {
+		as_of => "SELECT id FROM slotctl.as_of(NULL::ledger, $start)",
 		decode => "SELECT data FROM slotctl.decode($start, $end)",
 		changes => "SELECT $columns FROM slotctl.changes($start, $end)",
 		change_log => "SELECT $columns FROM slotctl.change_log
@@ -87,14 +113,15 @@ sub _statement
 		create_slot =>
 		  "SELECT FROM slotctl.create_slot('parked', 'test_decoding', $start)",
 		seek_slot => "SELECT FROM slotctl.seek_slot('parked', $start)",
-		peek_changes => "SELECT data
-			FROM slotctl.peek_changes('parked', NULL, NULL, '$option', $start)"
+		peek_changes => "SELECT data FROM slotctl.$peek_from",
+		server_peek_changes => "SELECT data FROM pg_logical_slot_$peek_from"
 	}->{$way};
 }
 
 # One call.  Options:
 #   node       where; by default the primary
 #   ways       what to choose from
+#   before     an LSN that the start should precede
 #   meanwhile  a function to run while the call is under way
 #   excuses    a pattern for the SQLSTATEs that the present fault may cause
 sub call
@@ -102,10 +129,11 @@ sub call
 	my ($self, %opt) = @_;
 	my $node = $opt{node} // $self->{pair}->primary;
 	my $session = $self->session_on($node);
-	my $way = pick(@{ $opt{ways} // \@ways });
+	my $way =
+	  pick(@{ $opt{ways} // [ @ways, $opt{excuses} ? () : @streams ] });
 	my $is_range = grep { $_ eq $way } @ranges;
 	my $oldest = _oldest($session);
-	my $range = $self->_choose_range($oldest);
+	my $range = $self->_choose_range($oldest, $opt{before});
 
 	if (not $is_range)
 	{
@@ -113,16 +141,30 @@ sub call
 		$way = 'create_slot' unless $self->{parked};
 		$self->drop_parked if $way eq 'create_slot';
 	}
-	my $sql = _statement($way, $range);
+	my $is_stream = grep { $_ eq $way } @streams;
+	my $parked = $is_range ? undef : $self->{parked};
+
+	$range->{may_be_archived} = $self->{pair}->reads_archive;
+	$range->{end} = ($self->{record}->commits)[-1]{after} if $is_stream;
+	my $sql = _statement($node, $way, $range);
 	my $due = $self->{record}->between(@$range{qw(start end)});
 
 	$sql = 'SET slotctl.max_parallel_decoders = ' . pick(1 .. 3) . "; $sql";
+	$sql = "SET logical_decoding_work_mem = 64; $sql;
+		RESET logical_decoding_work_mem" if $is_range;
 	trace $node->name, ": $sql";
 	my ($output, $messages, $error) =
 	  outcome($session, $sql, $opt{meanwhile});
 
 	$self->reconnect if $error eq 'lost';
-	$error ||= '55000' if $way eq 'peek_changes' and $messages =~ /WARNING/;
+	$error ||= '55000' if $way =~ /peek_changes/ and $messages =~ /WARNING/;
+	if ($is_stream)
+	{
+		# The slot is now wherever pg_recvlogical has confirmed.
+		$error ||= '55000' if $messages ne '';
+		wait_until_inactive($node, 'parked');
+		delete $self->{parked};
+	}
 	my $context = $node->name . ": $sql\n$messages";
 
 	if ($error ne '')
@@ -132,6 +174,8 @@ sub call
 		  if $way =~ /_slot$/ and $error =~ /^(?:lost|57014)$/;
 		return count("calls ended by a fault: $error")
 		  if $opt{excuses} and $error =~ $opt{excuses};
+		return if $parked    and $self->_slot_was_lost($error, $parked);
+		return if $is_stream and $self->_slot_was_lost($error, $range);
 		return _judge_refusal($session, $range, $oldest, $error, $context);
 	}
 	if ($way =~ /_slot$/)
@@ -142,10 +186,13 @@ sub call
 		return count("slots placed: $way");
 	}
 
+	return $self->_compare_ledger($context, $range, $output)
+	  if $way eq 'as_of';
+
 	my @got =
 	  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
 
-	$due -= $self->_clip_to_window($session, $range, @got)
+	$due -= $self->_clip_to_window($session, $oldest, $range, @got)
 	  if $way eq 'change_log';
 	return unless $self->_compare($context, $range, $due, @got);
 	count('exact answers on a standby') if $node != $self->{pair}->primary;
@@ -156,8 +203,8 @@ sub call
 # window that it left out, and returns their number.
 sub _clip_to_window
 {
-	my ($self, $session, $range, @got) = @_;
-	my $oldest = _oldest($session) // ~0;
+	my ($self, $session, $oldest_before, $range, @got) = @_;
+	my $oldest = max($oldest_before // ~0, _oldest($session) // ~0);
 	my $first = first { defined } map { $_->{number} } @got;
 	my $left_out = 0;
 
@@ -194,10 +241,7 @@ sub _compare
 	my ($self, $context, $range, $due, @got) = @_;
 	my @recorded = $self->{record}->between(@$range{qw(start end)});
 
-	@got = grep {
-		grep { $_->{table} ne 'noise' }
-		  @{ $_->{changes} }
-	} @got;
+	@got = grep { is_recorded($_) } @got;
 	for my $i (0 .. max($due, scalar @got) - 1)
 	{
 		my ($one, $other) =
@@ -215,6 +259,36 @@ sub _compare
 	return 1;
 }
 
+# The ledger as it was must have exactly the commits before the start.
+sub _compare_ledger
+{
+	my ($self, $context, $range, $output) = @_;
+	my %got = map { $_ => 1 } split /\n/, $output;
+	my @wrong = map { $_->{number} }
+	  grep { $got{ $_->{number} } xor $_->{before} < $range->{start} }
+	  $self->{record}->commits;
+
+	return complain('a wrong answer', "$context\nin transactions @wrong")
+	  if @wrong;
+	return count('exact answers: as_of');
+}
+
+# A slot that reads the archive lasts only while the window covers it, and takes
+# its reader with it.  Does that explain this error of a slot at this range?
+sub _slot_was_lost
+{
+	my ($self, $error, $range) = @_;
+	my $primary = $self->{pair}->primary;
+
+	return 0
+	  if $error !~ /^(?:55000|lost)$/
+	  or not $range->{may_be_archived}
+	  or ($range->{earliest} // $range->{start}) >=
+	  (_oldest($self->session_on($primary)) // ~0);
+	await('the slot is dropped', sub { ($self->drop_parked)[2] eq '' });
+	return count('slots in the archive that the window passed');
+}
+
 # The last slot made or moved stays through the next faults.  It must go on
 # giving the same, to the server's own function.
 sub read_parked
@@ -226,6 +300,8 @@ sub read_parked
 	  outcome($self->session_on($self->{pair}->primary), $peek);
 	my $context = 'the slot at ' . lsn_text($range->{start});
 
+	$self->reconnect if $error eq 'lost';
+	return if $self->_slot_was_lost($error, $range);
 	return complain('a slot cannot be read', "$context: $messages") if $error;
 	return $self->_compare($context, $range, $due, parse_stream($output));
 }

@@ -17,7 +17,8 @@ use Exporter 'import';
 use List::Util    qw(min);
 use Torture::Util qw(count complain);
 
-our @EXPORT_OK = qw(parse_json parse_stream parse_changes difference);
+our @EXPORT_OK =
+  qw(parse_json parse_stream parse_changes is_recorded difference);
 
 my $kept_commits = 500;
 
@@ -85,6 +86,14 @@ sub parse_json
 	my ($json) = @_;
 
 	return $json eq '' ? undef : { $json =~ /"(\w+)": "?(\w+)/g };
+}
+
+# Is a decoded transaction one of those that the record should have?
+sub is_recorded
+{
+	return
+	  scalar grep { $_->{table} !~ /^(?:noise|payer|payee)$/ }
+	  @{ shift->{changes} };
 }
 
 sub _add_change

@@ -1,6 +1,7 @@
 # Overlapping transactions with savepoints, DDL and two-phase commit, all
 # entered in a Torture::Record.  Beside them pgbench inserts into "noise" at its
-# own pace, so that faults also strike in the middle of commits.
+# own pace, so that faults also strike in the middle of commits.  It also writes
+# the tables of Torture::Accident.
 #
 # One process drives the sessions, so a statement that meets a lock times out.
 package Torture::Writers;
@@ -20,6 +21,21 @@ use Torture::Util   qw(count outcome spawn);
 my @tables = map { "w$_" } 1 .. 6;
 my @catalogs = qw(pg_attribute pg_class pg_type);
 
+# Each client has rows of its own, so that only an undo could cause a deadlock.
+my $noise = <<'SQL';
+\set id 2 * random(1, 10) + :client_id
+BEGIN;
+INSERT INTO noise DEFAULT VALUES;
+\if :client_id = 0
+UPDATE payer SET balance = balance - 1 WHERE id = :id;
+UPDATE payee SET balance = balance + 1 WHERE id = :id;
+\else
+UPDATE payee SET balance = balance + 1 WHERE id = :id;
+UPDATE payer SET balance = balance - 1 WHERE id = :id;
+\endif
+COMMIT;
+SQL
+
 sub new
 {
 	my ($class, $node, $record) = @_;
@@ -32,7 +48,11 @@ sub new
 		 CREATE TABLE noise (id text PRIMARY KEY DEFAULT md5(gen_random_uuid()::text))'
 	);
 	sql($node, _create($_)) for @tables;
-	append_to_file("$self->{script}", 'INSERT INTO noise DEFAULT VALUES');
+	sql($node,
+		"CREATE TABLE $_ (id int PRIMARY KEY, name text, balance int);
+		 INSERT INTO $_ SELECT i, md5('$_' || i), 0 FROM generate_series(1, 150) i"
+	) for qw(payer payee);
+	append_to_file("$self->{script}", $noise);
 	return $self;
 }
 
@@ -91,6 +111,16 @@ sub stop_noise
 	kill 'TERM', $pid;
 	waitpid $pid, 0;
 	return;
+}
+
+# Runs a function during which no catalog is rewritten: that would end the
+# archived part of the window.
+sub without_rewrites
+{
+	my ($self, $function) = @_;
+
+	local $self->{no_rewrites} = 1;
+	return $function->();
 }
 
 sub DESTROY { return shift->stop_noise }
@@ -169,7 +199,7 @@ sub _administer
 		pick(
 			('VACUUM ' . join ', ', @catalogs) x 2,
 			'VACUUM FREEZE ' . pick(@catalogs),
-			'VACUUM FULL ' . pick(@catalogs),
+			$self->{no_rewrites} ? () : 'VACUUM FULL ' . pick(@catalogs),
 			'VACUUM (TRUNCATE false) ' . pick(@tables),
 			('CHECKPOINT') x 2));
 }
