@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
+use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Test;
 use IPC::Run;
 use SlotCtl::Wal qw(switch_wal);
@@ -65,6 +66,17 @@ wait_until(
 	"SELECT xmin::text::bigint > $xid AND catalog_xmin::text::bigint <= $xid
 	 FROM pg_replication_slots WHERE slot_name = 'b'");
 pass('with a physical slot it holds catalog rows only');
+
+# Otherwise the primary could never vacuum its catalogs again.
+my $launcher = suspend_launcher($primary);
+set_config($standby, 'slotctl.mark_distance' => "'1MB'");
+switch_wal($primary, 70);
+wait_until($primary,
+	"SELECT catalog_xmin IS NULL FROM pg_replication_slots WHERE slot_name = 'b'"
+);
+pass('and none for a primary that has stopped writing marks');
+resume($launcher);
+wait_for_history($standby);
 
 set_config($primary, 'slotctl.mark_interval' => 'DEFAULT');
 my ($maker, $watcher, $writer) = map { session($_) } $primary, $standby,

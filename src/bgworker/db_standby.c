@@ -47,16 +47,21 @@ start_keeper(void)
  * Sets the catalog_xmin of the acquired keeper, which backends trust.  After
  * lowering it, read the primary's horizon again, and back off if that has
  * advanced meanwhile.
+ *
+ * While the horizon is unknown the keeper holds on, but within the limits: through
+ * hot_standby_feedback it holds the primary's catalog rows too.
  */
 static void
-hold_horizon(TransactionId horizon_xmin)
+hold_horizon(const SyncContext *sync)
 {
+	TransactionId horizon_xmin = sync->horizon_xmin;
 	TransactionId held = MyReplicationSlot->data.catalog_xmin;
 	const char *why_not;
 
 	if (standby_keeper_lacks_xmin())
 		horizon_xmin = InvalidTransactionId;
-	else if (!TransactionIdIsValid(horizon_xmin))
+	else if (!TransactionIdIsValid(horizon_xmin) && !sync->abandoned &&
+			 ReadNextTransactionId() - held <= keeper_max_xid_age())
 		return;
 	keeper_move(InvalidXLogRecPtr, InvalidXLogRecPtr, horizon_xmin);
 
@@ -72,7 +77,7 @@ hold_horizon(TransactionId horizon_xmin)
 
 /* Moves the keeper to the primary's horizon, within this server's own limit. */
 static void
-move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
+move_standby_keeper(const Mark *newest, const SyncContext *sync)
 {
 	XLogRecPtr	local = keeper_acquire() ? InvalidXLogRecPtr : start_keeper();
 	XLogRecPtr	from = newest->horizon_lsn;
@@ -89,7 +94,7 @@ move_standby_keeper(const Mark *newest, TransactionId horizon_xmin)
 	/* After a promotion, page images count from our own last restartpoint. */
 	keeper_move(horizon.lsn, lsn_min(horizon.redo, GetRedoRecPtr()),
 				MyReplicationSlot->data.catalog_xmin);
-	hold_horizon(horizon_xmin);
+	hold_horizon(sync);
 	ReplicationSlotRelease();
 }
 
@@ -142,11 +147,11 @@ db_standby_cycle(CycleResult *result)
 
 	/* The keeper goes first, to get a slot and to hold what new slots need. */
 	if (keeper_read(MyDatabaseId) == NULL)
-		move_standby_keeper(&newest, sync.horizon_xmin);
+		move_standby_keeper(&newest, &sync);
 	slot_sync_update(&sync);
 	if (!RecoveryInProgress())
 		return;
-	move_standby_keeper(&newest, sync.horizon_xmin);
+	move_standby_keeper(&newest, &sync);
 	result->horizon_xmin = sync.horizon_xmin;
 }
 

@@ -90,10 +90,11 @@ freeze_page(Relation relation, Buffer buffer)
 {
 	GenericXLogState *change = GenericXLogStart(relation);
 	Page		page = GenericXLogRegisterBuffer(change, buffer, 0);
+	OffsetNumber last = PageGetMaxOffsetNumber(page);
 	bool		changed = false;
 	int			dead = 0;
 
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
 		ItemId		item = PageGetItemId(page, offset);
 		HeapTupleHeader row = ItemIdIsNormal(item) ? (HeapTupleHeader) PageGetItem(page, item) : NULL;
