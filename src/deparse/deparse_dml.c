@@ -42,6 +42,18 @@ write_name(StringInfo out, const Column *column)
 	append_bytes(out, column->sql_name, column->sql_name_length);
 }
 
+static inline void
+write_plain_literal(StringInfo out, const ValueText *value)
+{
+	char	   *next;
+
+	make_room(out, value->length + 2);
+	next = out->data + out->len;
+	out->len += value->length + 2;
+	next[0] = next[value->length + 1] = '\'';
+	copy_bytes(next + 1, value->data, value->length);
+}
+
 /* Write a value where its type follows from the context. */
 static void
 write_value(StringInfo out, const Column *column, const ValueText *value)
@@ -67,7 +79,10 @@ write_value(StringInfo out, const Column *column, const ValueText *value)
 			appendStringInfoChar(out, ')');
 			break;
 		default:
-			literal_write(out, value->data, value->length);
+			if (value->is_plain)
+				write_plain_literal(out, value);
+			else
+				literal_write(out, value->data, value->length);
 			break;
 	}
 }

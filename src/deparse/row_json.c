@@ -38,6 +38,7 @@ typedef struct JsonField
 struct JsonLayout
 {
 	pg_tz	   *zone;			/* that times are shown in */
+	StringInfoData opening;		/* of an object with all fields; may be empty */
 	int			nfields;
 	JsonField	fields[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -52,7 +53,7 @@ typedef struct Container
 	int			count;			/* children so far */
 } Container;
 
-static JEntry write_value(StringInfo out, ValueType *type, Datum value);
+static pg_attribute_always_inline JEntry write_value(StringInfo out, ValueType *type, Datum value);
 
 static inline void
 align_to_int(StringInfo out)
@@ -62,7 +63,7 @@ align_to_int(StringInfo out)
 	out->len = INTALIGN(out->len);
 }
 
-static void
+static inline void
 begin_container(Container *container, StringInfo out, uint32 header, int nchildren)
 {
 	align_to_int(out);
@@ -126,7 +127,7 @@ write_text(StringInfo out, ValueType *type, Datum value)
 	return write_string(out, value_text_in(type, value, &room));
 }
 
-static JEntry
+static inline JEntry
 write_integer(StringInfo out, int64 value)
 {
 	align_to_int(out);
@@ -281,6 +282,35 @@ write_array(StringInfo out, ValueType *element, ArrayType *array)
 							ARR_DIMS(array), ARR_NDIM(array));
 }
 
+/* Write an object up to its first value.  It has npairs fields that are known. */
+static Container
+open_object(StringInfo out, const JsonLayout *layout, const bool *known, int npairs)
+{
+	Container	object;
+
+	begin_container(&object, out, JB_FOBJECT | npairs, 2 * npairs);
+	for (const JsonField *field = layout->fields; field < layout->fields + layout->nfields; field++)
+	{
+		if (known == NULL || known[field->position])
+			end_child(&object, write_string(out, (ValueText) {field->name, field->name_length}));
+	}
+	return object;
+}
+
+/* The same for all fields, from the layout's copy. */
+static inline Container
+copy_opening(StringInfo out, const JsonLayout *layout)
+{
+	Container	object;
+
+	begin_container(&object, out, JB_FOBJECT | layout->nfields, 2 * layout->nfields);
+	out->len = object.entries - sizeof(uint32);
+	append_bytes(out, layout->opening.data, layout->opening.len);
+	object.child = out->len;
+	object.count = layout->nfields;
+	return object;
+}
+
 /* If "known" is not NULL, the fields for which it is false are left out. */
 static JEntry
 write_object(StringInfo out, const JsonLayout *layout, const Datum *values,
@@ -294,12 +324,10 @@ write_object(StringInfo out, const JsonLayout *layout, const Datum *values,
 	for (field = layout->fields; field < end; field++)
 		npairs += known == NULL || known[field->position];
 
-	begin_container(&object, out, JB_FOBJECT | npairs, 2 * npairs);
-	for (field = layout->fields; field < end; field++)
-	{
-		if (known == NULL || known[field->position])
-			end_child(&object, write_string(out, (ValueText) {field->name, field->name_length}));
-	}
+	if (npairs == layout->nfields && layout->opening.len > 0)
+		object = copy_opening(out, layout);
+	else
+		object = open_object(out, layout, known, npairs);
 	for (field = layout->fields; field < end; field++)
 	{
 		if (known == NULL || known[field->position])
@@ -363,7 +391,29 @@ write_composite(StringInfo out, HeapTupleHeader header)
 	return kind;
 }
 
-static JEntry
+/* Kept apart so that write_value() is small enough to be inlined. */
+static pg_noinline JEntry
+write_other_value(StringInfo out, ValueType *type, Datum value)
+{
+	switch (type->oid)
+	{
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return write_fraction(out, type, value);
+		case JSONOID:
+			return write_json(out, type, value);
+		case JSONBOID:
+			return write_jsonb(out, DatumGetJsonbP(value));
+		default:
+			if (type->element != NULL)
+				return write_array(out, type->element, DatumGetArrayTypeP(value));
+			if (type->is_composite)
+				return write_composite(out, DatumGetHeapTupleHeader(value));
+			return write_text(out, type, value);
+	}
+}
+
+static pg_attribute_always_inline JEntry
 write_value(StringInfo out, ValueType *type, Datum value)
 {
 	switch (type->oid)
@@ -376,25 +426,17 @@ write_value(StringInfo out, ValueType *type, Datum value)
 			return write_integer(out, DatumGetInt32(value));
 		case INT8OID:
 			return write_integer(out, DatumGetInt64(value));
-		case FLOAT4OID:
-		case FLOAT8OID:
-			return write_fraction(out, type, value);
 		case NUMERICOID:
 			return write_decimal(out, type, value);
+		case TEXTOID:
+		case VARCHAROID:
+			return write_string(out, stored_text(value));
 		case DATEOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 			return write_datetime(out, type->oid, value);
-		case JSONOID:
-			return write_json(out, type, value);
-		case JSONBOID:
-			return write_jsonb(out, DatumGetJsonbP(value));
 		default:
-			if (type->element != NULL)
-				return write_array(out, type->element, DatumGetArrayTypeP(value));
-			if (type->is_composite)
-				return write_composite(out, DatumGetHeapTupleHeader(value));
-			return write_text(out, type, value);
+			return write_other_value(out, type, value);
 	}
 }
 
@@ -411,6 +453,9 @@ row_json_layout(TableDesc *table, pg_tz *zone)
 			add_field(layout, table->columns[i].name, i, &table->columns[i].type);
 	}
 	qsort(layout->fields, layout->nfields, sizeof(JsonField), compare_fields);
+
+	initStringInfo(&layout->opening);
+	(void) open_object(&layout->opening, layout, NULL, layout->nfields);
 	return layout;
 }
 

@@ -107,32 +107,25 @@ value_text_in(ValueType *type, Datum value, ValueRoom *room)
 {
 	ValueText	result = {room->bytes, fast_text(type->oid, value, room->bytes)};
 
-	if (result.length > 0)
+	result.is_plain = result.length > 0;
+	if (result.is_plain)
 		return result;
 
 	switch (type->oid)
 	{
 		case BOOLOID:
-			result.data = DatumGetBool(value) ? "true" : "false";
-			break;
+			return DatumGetBool(value) ? (ValueText) {"true", 4} : (ValueText) {"false", 5};
 		case BPCHAROID:
 		case JSONOID:
 		case TEXTOID:
 		case VARCHAROID:
 		case XMLOID:			/* its output function edits the declaration */
-			{
-				text	   *stored = DatumGetTextPP(value);
-
-				result.data = VARDATA_ANY(stored);
-				result.length = VARSIZE_ANY_EXHDR(stored);
-				return result;
-			}
+			return stored_text(value);
 		default:
 			result.data = OutputFunctionCall(&type->output, value);
-			break;
+			result.length = strlen(result.data);
+			return result;
 	}
-	result.length = strlen(result.data);
-	return result;
 }
 
 /* Like value_text_in(), but allocates in the current memory context. */
@@ -193,7 +186,7 @@ literal_write(StringInfo out, const char *data, int length)
 	if (nescapes == 0)
 	{
 		*next++ = '\'';
-		memcpy(next, data, length);
+		copy_bytes(next, data, length);
 		next += length;
 	}
 	else

@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 
+#include "base/compat.h"
 #include "deparse/fast_output.h"
 
 /* What it takes to print the values of a type. */
@@ -27,6 +28,7 @@ typedef struct ValueText
 {
 	const char *data;
 	int			length;
+	bool		is_plain;		/* is it known that no byte needs an escape? */
 } ValueText;
 
 /* Where a short text can be put without allocating. */
@@ -50,5 +52,16 @@ extern ValueText value_text(ValueType *type, Datum value);
 extern ValueText value_text_in(ValueType *type, Datum value, ValueRoom *room);
 
 extern void literal_write(StringInfo out, const char *data, int length);
+
+/* The characters of a text, or of a type that is stored like one. */
+static inline ValueText
+stored_text(Datum value)
+{
+	const text *stored = (text *) DatumGetPointer(value);
+
+	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
+		stored = DatumGetTextPP(value);
+	return (ValueText) {VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored)};
+}
 
 #endif							/* SLOTCTL_VALUE_TEXT_H */
