@@ -59,6 +59,14 @@ file_number(Oid relid)
 	return number;
 }
 
+/* The same for an open table, which spares most of them the lookup. */
+static inline Oid
+table_file_number(Relation relation)
+{
+	return RelationIsUsedAsCatalogTable(relation) ? file_number(RelationGetRelid(relation)) :
+		relation->rd_rel->relfilenode;
+}
+
 /* Whether a well-formed value of variable length lies within the room. */
 static bool
 varlena_fits(const char *value, Size room)
@@ -233,11 +241,17 @@ fetch_toasted(Relation relation, XLogRecPtr change_lsn, OldRow *row)
 static bool
 fetch_tuple(Relation relation, XLogRecPtr change_lsn, HeapTuple tuple)
 {
+	static Oid	latest_followed = InvalidOid;
+	Oid			number = table_file_number(relation);
+
 	if (scan == NULL)
 		scan = heap_wal_scan_begin(forecast);
 
-	(void) heap_wal_scan_follow(scan, file_number(RelationGetRelid(relation)),
-								file_number(relation->rd_rel->reltoastrelid));
+	/* A file that is followed stays so. */
+	if (number != latest_followed)
+		(void) heap_wal_scan_follow(scan, number, file_number(relation->rd_rel->reltoastrelid));
+	latest_followed = number;
+
 	do
 	{
 		heap_wal_scan_advance(scan, change_lsn);

@@ -23,8 +23,7 @@
 #include "base/compat.h"
 #include "oldrow/page_history.h"
 
-/* A page's elements of PageHistory.latest: its image, then one for each offset. */
-#define WHOLE_PAGE InvalidOffsetNumber
+/* A page's elements of PageHistory.tuples, which start a leaf. */
 #define ELEMENTS_PER_PAGE TYPEALIGN(SPILL_RADIX_FANOUT, MaxHeapTuplesPerPage + 1)
 
 /* No record that names a table is shorter, so each change has an element. */
@@ -85,10 +84,9 @@ main_block(XLogReaderState *record, uint8 block_id)
 }
 
 static void
-remember(PageHistorySpace *space, PageHistory *history, BlockNumber block, OffsetNumber offset,
-		 PageCopy copy)
+remember(PageHistorySpace *space, PageHistory *history, SpillRadix *latest, uint64 index, PageCopy copy)
 {
-	spill_radix_set(space->indexes, &history->latest, tuple_index(block, offset), copy);
+	spill_radix_set(space->indexes, latest, index, copy);
 	spill_radix_set(space->contents, &history->copies, history->ncopies++, copy);
 }
 
@@ -102,10 +100,10 @@ remember_pages(PageHistorySpace *space, PageHistory *history, XLogReaderState *r
 		if (block == InvalidBlockNumber)
 			continue;
 		if (XLogRecHasBlockImage(record, id))
-			remember(space, history, block, WHOLE_PAGE,
+			remember(space, history, &history->images, block,
 					 page_copy_image(space->contents, record, id));
 		else if (XLogRecGetRmid(record) == RM_GENERIC_ID)
-			remember(space, history, block, WHOLE_PAGE,
+			remember(space, history, &history->images, block,
 					 page_copy_nothing(space->contents, record->ReadRecPtr));
 	}
 }
@@ -117,7 +115,7 @@ remember_tuples(PageHistorySpace *space, PageHistory *history, XLogReaderState *
 	BlockNumber block = main_block(record, 0);
 
 	for (int i = 0; i < ntuples; i++)
-		remember(space, history, block, tuples[i].offset,
+		remember(space, history, &history->tuples, tuple_index(block, tuples[i].offset),
 				 page_copy_tuple(space->contents, record->ReadRecPtr, &tuples[i]));
 }
 
@@ -127,8 +125,8 @@ find_tuple(PageHistorySpace *space, const PageHistory *history, XLogReaderState 
 		   uint8 block_id, OffsetNumber offset)
 {
 	BlockNumber block = main_block(record, block_id);
-	PageCopy	image = spill_radix_get(space->indexes, history->latest, tuple_index(block, WHOLE_PAGE));
-	PageCopy	placed = spill_radix_get(space->indexes, history->latest, tuple_index(block, offset));
+	PageCopy	image = spill_radix_get(space->indexes, history->images, block);
+	PageCopy	placed = spill_radix_get(space->indexes, history->tuples, tuple_index(block, offset));
 	PageCopy	latest = Max(image, placed);
 
 	return latest == NO_PAGE_COPY ? 0 : tuple_ref(latest, offset);

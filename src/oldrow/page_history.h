@@ -12,7 +12,8 @@
 /* What is known of one table's main fork.  All zeros means nothing. */
 typedef struct PageHistory
 {
-	SpillRadix	latest;			/* PageCopy by block and offset */
+	SpillRadix	images;			/* the latest PageCopy of a page, by block */
+	SpillRadix	tuples;			/* and of a tuple, by block and offset */
 	SpillRadix	copies;			/* every PageCopy, oldest first */
 	uint64		ncopies;
 	bool		incomplete;		/* was a tuple replaced that no copy has? */

@@ -7,7 +7,11 @@
  * for a frame.  Every block below nblocks is in its frame or in the file.
  *
  * Blocks are small, because most reads are of one row or one word.  Frames lie
- * side by side in extents, so that what was appended is written in large runs.
+ * side by side in extents, so that what was appended is written in large runs,
+ * and can be read in such runs if it is all wanted again.
+ *
+ * Bytes are copied with memmove().  A compiler that knows a memcpy() to be at
+ * most a block long may use a string instruction, which is slow for a row.
  *
  * The file outlives transactions, because decoding aborts one for each that it
  * replays.  It counts towards temp_file_limit and goes when the process exits.
@@ -24,6 +28,9 @@
 #define FRAMES_PER_EXTENT 32
 #define EXTENT_SIZE (FRAMES_PER_EXTENT * BLOCK_SIZE)
 #define MAX_EXTENTS (64 * 1024)
+
+/* After so many reads in a row for one extent, all of it is read. */
+#define READS_BEFORE_WHOLE_EXTENT 4
 
 #define SHORTCUTS 256
 
@@ -42,6 +49,8 @@ struct SpillArea
 	File		file;			/* -1 until something spills */
 	SpillAddress end;			/* the first byte not handed out */
 	uint64		nblocks;
+	uint64		reading_from;	/* the first block of the extent read last */
+	int			nreads;			/* in a row, for that extent */
 	SpillShortcut shortcuts[SHORTCUTS];
 	uint32		nextents;		/* a power of two */
 	Extent	   *extents[FLEXIBLE_ARRAY_MEMBER]; /* NULL until first used */
@@ -109,29 +118,57 @@ create_extent(const SpillArea *spill)
 	return extent;
 }
 
+/* Give consecutive frames of an extent to these blocks, whose bytes the caller fills in. */
+static char *
+assign_frames(SpillArea *spill, Extent *extent, uint64 block, int count)
+{
+	int			first = block % FRAMES_PER_EXTENT;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (extent->dirty[first + i])
+			write_frames(spill, extent, first + i);
+		extent->blocks[first + i] = block + i;
+	}
+	return (char *) extent->frames + first * BLOCK_SIZE;
+}
+
+/* Read a block from the file, or its whole extent if that seems to be wanted. */
+static void
+read_block(SpillArea *spill, Extent *extent, uint64 block)
+{
+	uint64		first = block - block % FRAMES_PER_EXTENT;
+	int			count = 1;
+	char	   *frames;
+
+	spill->nreads = spill->reading_from == first ? spill->nreads + 1 : 1;
+	spill->reading_from = first;
+	if (spill->nreads > READS_BEFORE_WHOLE_EXTENT)
+	{
+		block = first;
+		count = (int) Min(FRAMES_PER_EXTENT, spill->nblocks - first);
+		spill->nreads = 0;
+	}
+	frames = assign_frames(spill, extent, block, count);
+	temp_file_read(spill->file, (off_t) (block * BLOCK_SIZE), frames, count * BLOCK_SIZE);
+}
+
 /* Bring a block into its frame.  A block that is new starts as zeros. */
 static pg_noinline void
 load_block(SpillArea *spill, Extent **place, uint64 block)
 {
-	int			frame = block % FRAMES_PER_EXTENT;
-	Extent	   *extent;
-
 	if (*place == NULL)
 		*place = create_extent(spill);
-	extent = *place;
-	if (extent->dirty[frame])
-		write_frames(spill, extent, frame);
 
 	if (block < spill->nblocks)
-		temp_file_read(spill->file, (off_t) (block * BLOCK_SIZE), extent->frames[frame], BLOCK_SIZE);
+		read_block(spill, *place, block);
 	else
 	{
 		Assert(block == spill->nblocks);
 		spill->nblocks++;
-		memset(extent->frames[frame], 0, BLOCK_SIZE);
-		extent->dirty[frame] = true;
+		memset(assign_frames(spill, *place, block, 1), 0, BLOCK_SIZE);
+		(*place)->dirty[block % FRAMES_PER_EXTENT] = true;
 	}
-	extent->blocks[frame] = block;
 }
 
 /* Where the byte at the address is in memory, until the next call. */
@@ -166,7 +203,7 @@ spill_area_append(SpillArea *spill, const void *data, Size size)
 	{
 		Size		part = part_in_block(start + done, size - done);
 
-		memcpy(locate(spill, start + done, true), (const char *) data + done, part);
+		memmove(locate(spill, start + done, true), (const char *) data + done, part);
 		done += part;
 	}
 	spill->end += size;
@@ -183,7 +220,7 @@ spill_area_read(SpillArea *spill, SpillAddress address, void *data, Size size)
 	{
 		Size		part = part_in_block(address + done, size - done);
 
-		memcpy((char *) data + done, locate(spill, address + done, false), part);
+		memmove((char *) data + done, locate(spill, address + done, false), part);
 		done += part;
 	}
 }
