@@ -13,15 +13,13 @@
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
 #include "changes/row_change.h"
 #include "oldrow/old_row.h"
-#include "range/range_worker.h"
+#include "range/range_reread.h"
 #include "wal/heap_record.h"
-#include "wal/wal_reader.h"
 
 static void
 create_version(RowVersion *version, int ncolumns)
@@ -375,27 +373,18 @@ row_change_note(const RowChange *row)
 RowPlaces
 row_change_places(ReorderBufferChange *change)
 {
-	static XLogReaderState *reader = NULL;
+	static XLogRecPtr latest_lsn = InvalidXLogRecPtr;
 	static PlacedTuple tuples[MaxHeapTuplesPerPage];
 	static int	ntuples;
 	static int	next;
+	XLogReaderState *reader = range_reread_record(change->lsn);
 	RowPlaces	places = {0};
 	ReplacedTuple replaced;
 	BlockNumber block;
 
-	if (reader == NULL)
+	if (change->lsn != latest_lsn)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		reader = wal_open(change->lsn, range_end());
-		MemoryContextSwitchTo(caller);
-	}
-
-	if (reader->ReadRecPtr != change->lsn)
-	{
-		wal_seek(reader, change->lsn);
-		if (!wal_next(reader))
-			elog(ERROR, "could not read the record at %X/%X again", LSN_FORMAT_ARGS(change->lsn));
+		latest_lsn = change->lsn;
 		ntuples = heap_record_places(reader, tuples);
 		next = 0;
 	}

@@ -183,32 +183,56 @@ show_record(Replay *replay, const RowRecord *rows)
 		show_change(replay, NULL, read_new_tuple());
 }
 
-/* Gives the plugin the changes of a stretch, during its transaction's replay. */
-void
-range_reread(ReorderBuffer *buffer, ReorderBufferTXN *transaction, const WalStretch *stretch)
+static void
+read_next(XLogRecPtr limit)
 {
-	Replay		replay = {.buffer = buffer, .transaction = transaction, .change.txn = transaction};
+	if (!wal_next(reader) || reader->ReadRecPtr > limit)
+		elog(ERROR, "could not read the record at %X/%X again", LSN_FORMAT_ARGS(limit));
+}
 
+/*
+ * The record that starts at lsn, which the decoder has passed.  It is valid
+ * until the next call.  A change callback may ask only for that of its change,
+ * which costs nothing if the change comes from range_reread().
+ */
+XLogReaderState *
+range_reread_record(XLogRecPtr lsn)
+{
 	if (reader == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		reader = wal_open(stretch->first, range_end());
+		reader = wal_open(lsn, range_end());
 		wal_skim(reader, SKIM_INDEXES);
 		initStringInfo(&old_space.bytes);
 		initStringInfo(&new_space.bytes);
 		MemoryContextSwitchTo(caller);
 	}
 
-	wal_seek(reader, stretch->first);
-	do
+	if (reader->ReadRecPtr != lsn)
+	{
+		wal_seek(reader, lsn);
+		read_next(lsn);
+	}
+	return reader;
+}
+
+/* Gives the plugin the changes of a stretch, during its transaction's replay. */
+void
+range_reread(ReorderBuffer *buffer, ReorderBufferTXN *transaction, const WalStretch *stretch)
+{
+	Replay		replay = {.buffer = buffer, .transaction = transaction, .change.txn = transaction};
+
+	(void) range_reread_record(stretch->first);
+	for (;;)
 	{
 		RowRecord	rows;
 
-		if (!wal_next(reader) || reader->ReadRecPtr > stretch->last)
-			elog(ERROR, "could not read the record at %X/%X again", LSN_FORMAT_ARGS(stretch->last));
 		if (XLogRecGetXid(reader) == stretch->xid && row_record_read(reader, &rows))
 			show_record(&replay, &rows);
-	} while (reader->ReadRecPtr < stretch->last);
+		if (reader->ReadRecPtr == stretch->last)
+			break;
+		read_next(stretch->last);
+	}
 	close_relation(&replay);
 }

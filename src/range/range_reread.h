@@ -5,6 +5,7 @@
 #ifndef SLOTCTL_RANGE_REREAD_H
 #define SLOTCTL_RANGE_REREAD_H
 
+#include "access/xlogreader.h"
 #include "replication/reorderbuffer.h"
 
 /* The row changes of one transaction or subtransaction between two records. */
@@ -15,6 +16,7 @@ typedef struct WalStretch
 	XLogRecPtr	last;
 } WalStretch;
 
+extern XLogReaderState *range_reread_record(XLogRecPtr lsn);
 extern void range_reread(ReorderBuffer *buffer, ReorderBufferTXN *transaction,
 						 const WalStretch *stretch);
 
