@@ -34,6 +34,7 @@ typedef struct TableWriter
 	EState	   *estate;
 	ResultRelInfo *target;
 	TupleTableSlot *row;		/* virtual; the row being built */
+	TupleDesc	buffer_descriptor;	/* for the slots of buffered rows */
 	ExprState **defaults;		/* by column; prepared when first needed */
 	void	  **domain_caches;	/* by column */
 } TableWriter;
@@ -113,6 +114,12 @@ create_table_writer(Relation relation)
 	ExecOpenIndices(result->target, false);
 
 	result->row = ExecInitExtraTupleSlot(estate, RelationGetDescr(relation), &TTSOpsVirtual);
+
+	/*
+	 * A copy is not reference-counted.  Hundreds of references to the table's
+	 * own would slow down the one that each check for uniqueness takes.
+	 */
+	result->buffer_descriptor = CreateTupleDescCopy(RelationGetDescr(relation));
 	result->defaults = palloc0(ncolumns * sizeof(ExprState *));
 	result->domain_caches = palloc0(ncolumns * sizeof(void *));
 	return result;
@@ -255,7 +262,8 @@ undo_write_insert(UndoWriter *writer, const UndoStep *step)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(writer->undo->context);
 
-		writer->slots[writer->nslots++] = table_slot_create(relation, NULL);
+		writer->slots[writer->nslots++] = MakeSingleTupleTableSlot(table->buffer_descriptor,
+																   table_slot_callbacks(relation));
 		MemoryContextSwitchTo(caller);
 	}
 	ExecCopySlot(writer->slots[writer->nbuffered], table->row);
