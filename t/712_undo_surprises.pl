@@ -272,6 +272,36 @@ fails_with(
 	'conflicts() shows no column that its caller may not read',
 	user => 'viewer');
 
+# Damage shows which WAL is read: none after the commit, while the rows are as the
+# transaction left them, even if it wrote them twice.
+my $pair = "$two; CREATE TABLE keyless AS TABLE t";
+my $twice = join ';',
+  map { "UPDATE $_ SET a = a || '!'" } qw(t keyless t keyless);
+
+scene($pair, $twice,
+	"UPDATE t SET a = 'x' WHERE id = 1; UPDATE t SET a = 'a!!' WHERE id = 1");
+fails_with(
+	$node, by_xid(), '55000',
+	qr/then set it to \(x\)/,
+	'rows written twice, and again afterwards');
+
+scene($pair, $twice,
+	"SELECT pg_logical_emit_message(false, 'filler', repeat('x', 100000))");
+$session->query('SELECT pg_switch_wal()');
+mark($node);
+my ($segment, $offset) = split /\|/,
+  sql($node, "SELECT * FROM pg_walfile_name_offset('$stop'::pg_lsn + 50000)");
+open my $file, '+<', $node->data_dir . "/pg_wal/$segment" or die "open: $!";
+seek $file, $offset, 0;
+print {$file} 'damage' x 10;
+close $file or die "close: $!";
+fails_with(
+	$node, "SELECT slotctl.flashback('$start')",
+	'XX001',
+	qr/could not read the WAL record/,
+	'the whole range has the damage');
+is(sql($node, by_xid()), 8, 'an undo by xid reads nothing after the commit');
+
 # In yen, the text of a money value has no cents.
 my $locales = PostgreSQL::Test::Utils::tempdir;
 SKIP:

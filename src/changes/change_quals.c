@@ -30,6 +30,7 @@
 #include "changes/change_quals.h"
 #include "history/marks.h"
 #include "position/timemap.h"
+#include "wal/wal_reader.h"
 
 /* One comparison of a column with an operand. */
 typedef struct Test
@@ -430,4 +431,40 @@ change_quals_narrow(ChangeQuery *query)
 			narrow_by_xids(query);
 	}
 	query->start = Min(query->start, query->end);
+}
+
+/*
+ * Shorten a query's range to the commits of its listed transactions, if it has
+ * any.  This skims the WAL, which is far less work than decoding it.  WAL that is
+ * not in pg_wal is left for the workers to fetch or refuse.
+ */
+void
+change_quals_narrow_to_commits(ChangeQuery *query)
+{
+	XLogRecPtr	first = InvalidXLogRecPtr;
+	XLogRecPtr	last = InvalidXLogRecPtr;
+	XLogReaderState *reader;
+	int			found = 0;
+
+	if (query->start >= query->end || !wal_is_present(query->start))
+		return;
+
+	reader = wal_open(query->start, query->end);
+	wal_skim(reader, SKIM_DATA);
+	wal_report_progress(reader, "looking for the transactions");
+	while (found < query->nxids && wal_next(reader))
+	{
+		if (!wal_is_commit(reader) || change_query_find_xid(query, wal_ended_xid(reader)) < 0)
+			continue;
+		last = reader->ReadRecPtr;
+		if (found++ == 0)
+			first = last;
+	}
+	wal_close(reader);
+
+	if (found > 0)
+	{
+		query->start = first;
+		query->end = last + 1;
+	}
 }

@@ -21,5 +21,6 @@ extern List *change_quals_find(RelOptInfo *rel, List **operands);
 extern List *change_quals_apply(ChangeQuery *query, List *conditions, List *states,
 								ExprContext *context);
 extern void change_quals_narrow(ChangeQuery *query);
+extern void change_quals_narrow_to_commits(ChangeQuery *query);
 
 #endif							/* SLOTCTL_CHANGE_QUALS_H */

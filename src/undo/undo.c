@@ -64,10 +64,29 @@ any_table_is_dropped(const Undo *undo)
 	return false;
 }
 
-/* Does every table still have its file, and every row the version that a change left? */
+/*
+ * To be shown the chosen changes, newest first.  Did a newer one update the row
+ * version that this one left?  "updated" has the row hashes of such versions.
+ * An update that changes a key is left out, for rows can share a deferrable one.
+ */
+static bool
+was_updated_again(HTAB *updated, const PackedChange *change)
+{
+	bool		found = hash_get_num_entries(updated) > 0 &&
+	hash_search(updated, &change->from_hash, HASH_REMOVE, NULL) != NULL;
+
+	if (change->dml_kind == DML_UPDATE && (change->flags & PACKED_TO_SEEN) &&
+		!(change->flags & PACKED_TAKES_KEY))
+		(void) hash_search(updated, &change->to_hash, HASH_ENTER, NULL);
+	return found;
+}
+
+/* Does every table still have its file, and every row the version that its last change left? */
 static bool
 all_is_untouched(Undo *undo)
 {
+	HTAB	   *updated = hash_table_create("pg_slotctl updated rows", sizeof(uint64), sizeof(uint64),
+											undo->context);
 	const PackedChange *change;
 	bool		untouched = true;
 	bool		finds_rows = false;
@@ -85,25 +104,28 @@ all_is_untouched(Undo *undo)
 		finds_rows |= table->updates || table->deletes;
 	}
 
-	undo_spool_rewind(undo->spool, SPOOL_FORWARD, false);
+	undo_spool_rewind(undo->spool, SPOOL_BACKWARD, false);
 	while (untouched && finds_rows && (change = undo_spool_next(undo->spool)) != NULL)
 	{
 		const UndoShape *shape = undo_shape(undo, change);
 		RowAddress	address = {shape->packed->file_number, change->xmin, change->tid};
 
 		CHECK_FOR_INTERRUPTS();
-		if (change->kind == PACKED_CHOSEN && change->dml_kind != DML_INSERT)
+		if (change->kind != PACKED_CHOSEN || change->dml_kind == DML_INSERT)
+			continue;
+		if (undo->has_stayers || !was_updated_again(updated, change))
 			untouched = undo_access_is_at(shape->table, &address);
 	}
 	undo_access_close(undo);
 	PopActiveSnapshot();
+	hash_destroy(updated);
 	return untouched;
 }
 
 /*
- * Read as little of the range as will do.  The marks say where the listed
- * transactions committed.  What came before them matters only if it created a
- * table that is gone again, and what came after only if it touched their rows.
+ * Read as little of the range as will do.  What came before the commits of the
+ * listed transactions matters only if it created a table that is gone again,
+ * and what came after only if it touched their rows.
  */
 static Undo *
 read_changes(const UndoRequest *request)
@@ -115,7 +137,10 @@ read_changes(const UndoRequest *request)
 	/* What a former name of a table means depends on the whole range. */
 	if (whole->nxids > 0 && !request->is_redo &&
 		(whole->tables == NULL || table_filter_is_settled(whole->tables)))
+	{
 		change_quals_narrow(&part);
+		change_quals_narrow_to_commits(&part);
+	}
 
 	undo = read_part(request, part.start, part.end);
 	if (part.start == whole->start && part.end == whole->end)
