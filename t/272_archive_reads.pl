@@ -94,14 +94,14 @@ is( sql($node,
 my $expired = PostgreSQL::Test::Utils::tempdir;
 rename $_, s/.*\//$expired\//r
   for grep { s/.*\///r le $images } glob "$archive/*";
-like(
-	warns_with(
-		$node, "SELECT note FROM slotctl.changes('$start', '$end')",
-		'01000',
-		qr/$images.*cp: /s,
-		'a missing checkpoint is a warning'),
-	qr/no old value for n/,
-	'and its old rows are missing');
+my $changes = "FROM slotctl.changes('$start', '$end')";
+fails_with(
+	$node, $_, '55000',
+	qr/checkpoint.*$images.*cp: /s,
+	'a missing checkpoint is an error: ' . (/slotctl\.(\w+)/)[0]
+) for "SELECT old_row $changes", $queries{undo};
+is(sql($node, "SELECT count(*) $changes"),
+	151, 'except for a query that needs no old value');
 fails_with(
 	$node, "SELECT slotctl.lsn_at('2001-01-01')",
 	'55000',

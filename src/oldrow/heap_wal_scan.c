@@ -415,9 +415,12 @@ start_over(HeapWalScan *scan, XLogRecPtr start)
 	start_at(scan, start);
 }
 
-/* Can the segment of lsn be read?  Warns if the archive fails to supply it. */
+/*
+ * Can the segment of lsn be read?  It is an error if the archive fails to supply
+ * it, except in the last resort, which goes further back than an archive has to.
+ */
 static bool
-can_read_segment(XLogRecPtr lsn)
+can_read_segment(const HeapWalScan *scan, XLogRecPtr lsn)
 {
 	const char *problem;
 
@@ -427,26 +430,34 @@ can_read_segment(XLogRecPtr lsn)
 		return false;
 
 	problem = wal_archive_check(lsn, NO_TIMEOUT);
+	if (problem != NULL && scan->point == SCAN_FROM_CHECKPOINT)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not read the WAL back to the checkpoint before the range"),
+				errdetail_internal("%s", problem),
+				errhint("Check slotctl.restore_command and the archive, or choose a later position. Only old values need this WAL."));
 	if (problem != NULL)
 		ereport(WARNING,
 				errcode(ERRCODE_WARNING),
-				errmsg("could not read the WAL back to the checkpoint before the range"),
+				errmsg("could not read the WAL back to an earlier checkpoint"),
 				errdetail_internal("%s", problem),
 				errhint("Old rows that need this WAL are reported as missing."));
 	return problem == NULL;
 }
 
 /*
- * The redo pointer of the last checkpoint record before lsn, found by reading
- * backward a segment at a time.  If there is none, the oldest WAL that can be read.
+ * The redo pointer of the last checkpoint record before the scan's start, found by
+ * reading backward a segment at a time.  If there is none, the oldest WAL that can
+ * be read.
  */
 static XLogRecPtr
-find_checkpoint_before(XLogRecPtr lsn)
+find_earlier_checkpoint(const HeapWalScan *scan)
 {
+	XLogRecPtr	lsn = scan->start;
 	XLogRecPtr	redo = InvalidXLogRecPtr;
 
 	/* The checkpoint began before its record: go on back to there too. */
-	while ((XLogRecPtrIsInvalid(redo) || redo < lsn) && can_read_segment(lsn - 1))
+	while ((XLogRecPtrIsInvalid(redo) || redo < lsn) && can_read_segment(scan, lsn - 1))
 	{
 		XLogRecPtr	from = wal_segment_start(lsn - 1);
 
@@ -476,13 +487,13 @@ find_start(const HeapWalScan *scan)
 	if (XLogRecPtrIsInvalid(redo))
 		redo = GetRedoRecPtr();
 	if (scan->point == SCAN_FROM_CHECKPOINT && redo <= range_restart_lsn() &&
-		(wal_is_present(redo) || (wal_is_readable(redo) && wal_archive_check(redo, NO_TIMEOUT) == NULL)))
+		(wal_is_present(redo) || (wal_is_readable(redo) && can_read_segment(scan, redo))))
 		return redo;
 	if (!wal_archive_is_enabled())
 		return wal_oldest();
 
 	/* The archive may go back for years, so take one checkpoint at a time. */
-	redo = find_checkpoint_before(scan->start);
+	redo = find_earlier_checkpoint(scan);
 	return scan->point == SCAN_FROM_OLDEST ? lsn_min(redo, wal_oldest()) : redo;
 }
 
