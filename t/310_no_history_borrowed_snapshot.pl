@@ -4,6 +4,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use SlotCtl::Archive qw(set_restore_command);
 use SlotCtl::Test;
 use Test::More;
 
@@ -62,7 +63,14 @@ sql($node, "SELECT slotctl.create_slot('s', 'test_decoding', '$position')");
 is( peek($node, 's'),
 	'table public.t: INSERT: a[integer]:1',
 	'a file serves if no DDL was running');
-sql($node, "SELECT pg_drop_replication_slot('$_')") for qw(s lender unread);
+
+# A slot has no use for a plan that begins in the archive.
+set_restore_command($node, 'false');
+sql($node, "SELECT slotctl.create_slot('s2', 'test_decoding', '$position')");
+is(peek($node, 's2'), peek($node, 's'), 'whatever the archive says');
+set_restore_command($node, '');
+sql($node, "SELECT pg_drop_replication_slot('$_')")
+  for qw(s s2 lender unread);
 
 $position = position_with_lender('ALTER TABLE t ADD b int DEFAULT 2');
 fails_with($node, $_, '55000', qr/exactly/, 'otherwise it is refused')

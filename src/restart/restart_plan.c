@@ -139,9 +139,8 @@ plan_from_marks(XLogRecPtr position, RestartPlan *plan)
 
 /* WAL can only be read forward, so this steps back a segment at a time. */
 static bool
-plan_from_wal(XLogRecPtr position, RestartPlan *plan)
+plan_from_wal(XLogRecPtr position, XLogRecPtr oldest, RestartPlan *plan)
 {
-	XLogRecPtr	oldest = wal_oldest_readable();
 	XLogRecPtr	to = lsn_min(position + 1, wal_now());
 	MarkChain	chain = {0};
 	bool		complete = false;
@@ -196,7 +195,7 @@ restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan)
 {
 	if (source == PLAN_FROM_MARKS)
 		return plan_from_marks(position, plan);
-	return plan_from_wal(position, plan);
+	return plan_from_wal(position, source == PLAN_FROM_PG_WAL ? wal_oldest() : wal_oldest_readable(), plan);
 }
 
 /* The last mark of the first complete chain after "from"; invalid if none. */

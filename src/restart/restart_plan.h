@@ -31,7 +31,8 @@ typedef struct RestartPlan
 typedef enum PlanSource
 {
 	PLAN_FROM_MARKS,
-	PLAN_FROM_WAL
+	PLAN_FROM_PG_WAL,			/* in the WAL that a slot can reserve */
+	PLAN_FROM_WAL				/* in the archive too */
 } PlanSource;
 
 extern bool restart_plan_make(XLogRecPtr position, PlanSource source, RestartPlan *plan);

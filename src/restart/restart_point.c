@@ -38,7 +38,15 @@
 #include "wal/wal_archive.h"
 #include "wal/wal_reader.h"
 
-static const PlanSource sources[] = {PLAN_FROM_MARKS, PLAN_FROM_WAL};
+/*
+ * Where to plan if the marks will not do, for a range with this end or for a slot.
+ * A slot has no use for such a plan unless it can reserve all of its WAL.
+ */
+static PlanSource
+wal_source(XLogRecPtr end)
+{
+	return XLogRecPtrIsInvalid(end) ? PLAN_FROM_PG_WAL : PLAN_FROM_WAL;
+}
 
 /* Raises an error unless wal_level is logical. */
 void
@@ -197,6 +205,7 @@ prepare_unprotected(const RestartRequest *target, const RestartPlan *plan)
 RestartPoint
 restart_point_find(const RestartRequest *target)
 {
+	const PlanSource sources[] = {PLAN_FROM_MARKS, wal_source(target->end)};
 	RestartPoint point = {0};
 	const char *unreadable = NULL;
 	bool		reserved = false;
@@ -292,6 +301,7 @@ make_plan_usable(RestartPlan *plan, PlanSource source, XLogRecPtr end, XLogRecPt
 static bool
 is_protected(XLogRecPtr position, XLogRecPtr end, XLogRecPtr oldest_wal)
 {
+	static const PlanSource sources[] = {PLAN_FROM_MARKS, PLAN_FROM_PG_WAL};
 	RestartPlan plan;
 
 	for (size_t i = 0; i < lengthof(sources); i++)
@@ -349,10 +359,10 @@ first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 
 	/* A range needs only to read its WAL, which the archive may have. */
 	readable = XLogRecPtrIsInvalid(end) ? oldest_wal : wal_oldest_readable();
-	if (!restart_plan_make(from, PLAN_FROM_WAL, &plan) || plan.read_lsn < readable)
+	if (!restart_plan_make(from, wal_source(end), &plan) || plan.read_lsn < readable)
 		position = restart_plan_first_position(oldest_wal, InvalidTransactionId);
 	while (!XLogRecPtrIsInvalid(position) && position >= from && earlier(known, position) != known &&
-		   restart_plan_make(position, PLAN_FROM_WAL, &plan))
+		   restart_plan_make(position, wal_source(end), &plan))
 	{
 		XLogRecPtr	restart_lsn = plan.restart_lsn;
 		bool		is_usable = make_plan_usable(&plan, PLAN_FROM_WAL, end, readable);
