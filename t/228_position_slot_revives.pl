@@ -41,6 +41,17 @@ set_restore_command($node, restore_command($node));
 wait_until($node, "SELECT wal_status <> 'lost' $slot");
 is(ids(peek($node, 's')), '3', 'and comes back when that is mended');
 
+sql($node,
+	"SELECT slotctl.seek_slot('s', slotctl.mark()); INSERT INTO t VALUES (4)"
+);
+set_restore_command($node, 'sleep 1000');
+push_to_archive($node);
+wait_until($node, "SELECT wal_status <> 'lost' $slot");
+mark($node);
+set_restore_command($node, restore_command($node));
+is(ids(peek($node, 's')),
+	'4', 'an archive that does not answer holds up neither it nor history');
+
 mark($node);
 set_config($node, 'slotctl.history_retention' => 0);
 await(
@@ -57,7 +68,7 @@ mark($node);
 is(sql($node, "SELECT wal_status, restart_lsn, catalog_xmin $slot"),
 	'lost||', 'after which it holds nothing');
 is( sql($node, $events),
-	'created invalidated restored invalidated restored invalidated',
+	'created' . ' invalidated restored' x 3 . ' invalidated',
 	'all of which is on record');
 
 done_testing();

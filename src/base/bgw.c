@@ -42,6 +42,13 @@ bgw_set_option(const char *name, const char *value, GucSource source)
 		SetConfigOption(name, value, PGC_SUSET, source);
 }
 
+/* Is this process the worker that keeps a database's history? */
+bool
+bgw_is_database_worker(void)
+{
+	return MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_type, BGW_TYPE_WORKER) == 0;
+}
+
 /*
  * The process IDs of the running background workers of a type, or of all if it
  * is NULL.  The server does not show those that are registered but not running.

@@ -19,6 +19,7 @@ extern volatile sig_atomic_t bgw_was_asked_for;
 
 extern BackgroundWorker bgw_define(const char *type, const char *function);
 extern void bgw_set_option(const char *name, const char *value, GucSource source);
+extern bool bgw_is_database_worker(void);
 extern int	bgw_count(const char *type);
 extern void bgw_listen_for_requests(void);
 extern void bgw_ask_for_worker(void);

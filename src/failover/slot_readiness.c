@@ -99,6 +99,8 @@ reason_for_archive(const ReplicationSlot *slot)
 
 	if (!wal_archive_is_enabled())
 		return "slotctl.restore_command is not set on this server.";
+	if (worker_requests_archive_problem() != NULL)
+		return psprintf("This server cannot read the archive. %s", worker_requests_archive_problem());
 	if (standby_keeper_lacks_xmin())
 		return "It needs this server's history, which starts anew at a promotion unless primary_slot_name is set.";
 	if (slot->data.database != MyDatabaseId)

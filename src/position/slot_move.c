@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "base/bgw.h"
 #include "base/compat.h"
 #include "history/event_queue.h"
 #include "history/history.h"
@@ -43,7 +44,12 @@ roll_back_move(int code, Datum argument)
 	slot_roll_back((const ReplicationSlot *) DatumGetPointer(argument));
 }
 
-/* Raises an error now, rather than at the first read, if the archive lacks that WAL. */
+/*
+ * Raises an error now, rather than at the first read, if the archive lacks that
+ * WAL.  That is for a user who waits for the answer.  A database's worker does not
+ * ask, since an archive that hangs would hold up marks and all other slots, and
+ * one that fails for a moment at a promotion would cost the slot.
+ */
 static void
 check_archive_has(XLogRecPtr lsn)
 {
@@ -85,7 +91,7 @@ move_acquired(const SlotState *state, RestartRequest target, const ReplicationSl
 
 	if (point.in_archive)
 	{
-		if (!is_ahead)
+		if (!is_ahead && !bgw_is_database_worker())
 			check_archive_has(point.plan.read_lsn);
 		slot_write_state(state, slot_archive_current_lsn(), point.catalog_xmin);
 		return NULL;

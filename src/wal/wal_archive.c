@@ -62,6 +62,7 @@ typedef struct Failure
 } Failure;
 
 void		(*wal_archive_wait_hook) (void) = NULL;
+int			wal_archive_timeout_ms = NO_TIMEOUT;
 
 static Segment cache[MAX_RESTORE_PREFETCH + RECENT_SEGMENTS];
 static uint64 use_counter = 0;
@@ -332,7 +333,7 @@ wal_archive_fetch(XLogRecPtr lsn, List *timelines, XLogRecPtr prefetch_to, char 
 {
 	char		local_path[WAL_PATH_SIZE];
 	const char *name = wal_segment_path(lsn, timelines, local_path);
-	Failure		failure = obtain(lsn, timelines, prefetch_to, NO_TIMEOUT);
+	Failure		failure = obtain(lsn, timelines, prefetch_to, wal_archive_timeout_ms);
 
 	Assert(retainers > 0);
 	if (failure.sqlstate != 0)

@@ -16,6 +16,12 @@
  */
 extern void (*wal_archive_wait_hook) (void);
 
+/* How long a reader of this process waits for one segment; at first NO_TIMEOUT. */
+extern int	wal_archive_timeout_ms;
+
+/* The timeout of a process that has nobody to cancel it. */
+#define UNATTENDED_FETCH_TIMEOUT_MS 60000
+
 extern bool wal_archive_is_enabled(void);
 extern const char *wal_archive_check(XLogRecPtr lsn, int timeout_ms);
 
