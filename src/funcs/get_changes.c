@@ -161,19 +161,47 @@ end_for_standbys(XLogRecPtr start, XLogRecPtr end)
 	return Min(whole, end);
 }
 
+/*
+ * Puts the rows of the range into the result.  Returns the position up to which
+ * it has read.  This can take hours, in which an archive-backed slot must not
+ * begin to hold WAL.
+ */
+static XLogRecPtr
+fetch_range(const PluginRequest *request, const ReturnSetInfo *result)
+{
+	volatile XLogRecPtr reached = request->end;
+
+	if (shmem_is_available())
+		slot_archive_allow_advance();
+	PG_TRY();
+	{
+		RangeReader *reader = range_plugin_open(request);
+		Datum		values[PLUGIN_ROW_COLUMNS];
+		bool		nulls[PLUGIN_ROW_COLUMNS] = {0};
+
+		while (range_plugin_next(reader, values))
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		if (request->max_rows != 0)
+			reached = lsn_min(reached, range_reached(reader));
+		range_close(reader);
+	}
+	PG_FINALLY();
+	{
+		(void) slot_archive_stop_advance();
+	}
+	PG_END_TRY();
+	return reached;
+}
+
 /* Reads the range with the acquired slot's plugin, and then moves the slot. */
 static void
 read_range(Reading *reading)
 {
 	FunctionCallInfo fcinfo = reading->fcinfo;
 	PluginRequest *request = &reading->request;
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	SlotState	state = slot_state_of(MyReplicationSlot);
-	Datum		values[PLUGIN_ROW_COLUMNS];
-	bool		nulls[PLUGIN_ROW_COLUMNS] = {0};
-	RestartRequest target = {.position = request->end};
+	RestartRequest target = {0};
 	const char *refusal = NULL;
-	RangeReader *reader;
 
 	request->plugin = pstrdup(NameStr(state.plugin));
 	if (state.two_phase)
@@ -183,13 +211,7 @@ read_range(Reading *reading)
 	slot_wait_for_server_standbys(lsn_min(request->end, wal_now()));
 
 	InitMaterializedSRF(fcinfo, 0);
-	reader = range_plugin_open(request);
-	while (range_plugin_next(reader, values))
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-	if (request->max_rows != 0)
-		target.position = lsn_min(target.position, range_reached(reader));
-	range_close(reader);
-
+	target.position = fetch_range(request, (ReturnSetInfo *) fcinfo->resultinfo);
 	state.confirmed_flush = target.position;
 	if (reading->variant->consume)
 		refusal = reading->restart.is_given ? slot_move_seek(target.position, request->start, false) :
