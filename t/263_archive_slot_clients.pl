@@ -58,14 +58,22 @@ set_config($node, wal_sender_timeout => "'4s'");
 start_held_consumer();
 my $held_at = sql($node, 'SELECT now()');
 
-# More WAL than the limit, while the slot is in use.
+# Meanwhile another slot is being read in SQL.
+sql($node, "SELECT slotctl.create_slot('in_sql', 'test_decoding', '$start')");
+my $reader = session($node);
+$reader->start(
+	"SELECT data FROM pg_logical_slot_peek_changes('in_sql', NULL, NULL)");
+wait_until($node,
+	"SELECT active FROM pg_replication_slots WHERE slot_name = 'in_sql'");
+
+# More WAL than the limit, while the slots are in use.
+my $both = "FROM pg_replication_slots WHERE slot_name IN ('s', 'in_sql')";
 for (1 .. 12)
 {
 	sql($node, 'SELECT pg_current_xact_id(); SELECT pg_switch_wal()');
-	wait_until(
-		$node,
-		"SELECT pg_current_wal_lsn() - restart_lsn <= 1024 * 1024
-		 FROM pg_replication_slots WHERE slot_name = 's'");
+	wait_until($node,
+		"SELECT pg_current_wal_lsn() - min(restart_lsn) <= 1024 * 1024 $both"
+	);
 	sql($node, 'SELECT slotctl.mark(); CHECKPOINT');
 }
 wait_until($node, "SELECT now() > timestamptz '$held_at' + '5s'");
@@ -76,9 +84,41 @@ await('the stream goes on',
 is(ids($stream) . $messages,
 	'1 2 3',
 	'a reader outlives wal_sender_timeout and max_slot_wal_keep_size');
+is(ids(($reader->finish)[0]), '1 2', 'and so does one in SQL');
+$reader->quit;
 kill_consumer();
 wait_until_inactive($node, 's');
-set_config($node, wal_sender_timeout => "'60s'");
+set_config(
+	$node,
+	wal_sender_timeout => "'60s'",
+	'slotctl.history_max_catalog_size' => "'1MB'");
+
+# More dead catalog rows than the limit, with one slot in use and one not.
+start_held_consumer(start => $start, earlier => 'rewind');
+my $xid = sql($node, 'SELECT pg_current_xact_id()');
+sql($node, "DO \$\$ BEGIN FOR i IN 1..500 LOOP
+		EXECUTE format('CREATE TEMP TABLE t%s (a int, b int) ON COMMIT DROP', i);
+		COMMIT;
+	END LOOP; END \$\$");
+await(
+	'no slot holds the oldest of those rows',
+	sub {
+		mark($node);
+		sql($node,
+			"SELECT min(catalog_xmin::text::int) > $xid FROM pg_replication_slots"
+		) eq 't';
+	});
+sql($node, 'VACUUM pg_class, pg_attribute, pg_type');
+unlink $hold;
+await('the stream goes on',
+	sub { $consumer->pump_nb; $messages ne '' or ids($stream) =~ /3/ });
+is(ids($stream) . $messages . ', ' . ids(peek($node, 'in_sql')),
+	'1 2 3, 1 2 3',
+	'the slots obey history_max_catalog_size, and can still be read');
+kill_consumer();
+wait_until_inactive($node, 's');
+sql($node, "SELECT pg_drop_replication_slot('in_sql')");
+set_config($node, 'slotctl.history_max_catalog_size' => 'DEFAULT');
 
 start_held_consumer(start => $start, earlier => 'rewind');
 kill_consumer();

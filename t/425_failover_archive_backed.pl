@@ -111,4 +111,22 @@ like(
 	'the promoted server imports into the archive too');
 is(consume($new, 'exported'), '1 2 3 4 5', 'exactly');
 
+# Through its feedback, a standby's own slot holds the primary's catalog rows.
+sql($new, "SELECT pg_create_physical_replication_slot('third')");
+my $third = start_standby('third', $new,
+	conf => "hot_standby_feedback = on\nprimary_slot_name = third");
+mark($new);
+catch_up($new, $third);
+import_slots($third, $state =~ s/"exported"/"forgotten"/r);
+like(condition($third, 'forgotten'),
+	qr/^in_archive/, 'a standby has a slot of its own in the archive');
+set_config($new, 'slotctl.history_retention' => 0);
+await("the primary's window has passed it",
+	sub { mark($new); condition($third, 'forgotten') =~ /^lost/ });
+is( sql($third,
+		"SELECT catalog_xmin FROM pg_replication_slots WHERE slot_name = 'forgotten'"
+	),
+	'',
+	'which holds nothing once the window has passed it');
+
 done_testing();

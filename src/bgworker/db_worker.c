@@ -25,6 +25,7 @@
 #include "history/store_cleanup.h"
 #include "history/worker_requests.h"
 #include "position/slot_move.h"
+#include "wal/wal_archive.h"
 
 StaticAssertDecl(sizeof(CycleOrder) <= BGW_EXTRALEN, "CycleOrder must fit in bgw_extra");
 
@@ -96,8 +97,7 @@ do_cycle(const CycleOrder *order, CycleResult *result)
 		db_primary_cycle(order, result);
 		slot_revive_all();
 	}
-	if (!in_recovery)
-		slot_revive_expire();
+	slot_revive_limit_all();
 	CommitTransactionCommand();
 	store_vacuum_if_due();
 }
@@ -119,6 +119,7 @@ slotctl_worker_main(Datum argument)
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
 		bgw_set_option(fixed_settings[i][0], fixed_settings[i][1], PGC_S_OVERRIDE);
+	wal_archive_timeout_ms = UNATTENDED_FETCH_TIMEOUT_MS;
 
 	/* An error is not logged here: the launcher reports it. */
 	PG_TRY();

@@ -95,7 +95,7 @@ static void
 release_catalog_rows(HorizonChoice *choice, XLogRecPtr release_lsn)
 {
 	CatalogRelease *release = &choice->state.release;
-	TransactionId others = keeper_xmin_of_users();
+	TransactionId others = keeper_xmin_of_users(false);
 	TransactionId xmin;
 	const char *loss;
 	Mark		mark;

@@ -127,7 +127,9 @@ keeper_watch_shed_catalog(Oid database, bool is_bloated)
 	/* A standby's keeper can do without an xmin; the next cycle gives it one. */
 	if (!RecoveryInProgress())
 		xmin = GetOldestActiveTransactionId();
-	others = keeper_xmin_of_users();
+
+	/* Without a worker, an archive-backed slot would not follow. */
+	others = keeper_xmin_of_users(true);
 	if (xmin == keeper->data.catalog_xmin ||
 		(TransactionIdIsValid(others) && TransactionIdPrecedesOrEquals(others, keeper->data.catalog_xmin)))
 		return;

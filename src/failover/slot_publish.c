@@ -25,6 +25,7 @@
 #include "history/store.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "slot/slot_reserve.h"
 #include "wal/wal_segments.h"
 
@@ -213,7 +214,7 @@ slot_publish_is_outdated(List *published, List *current, XLogRecPtr active_lsn)
 static TransactionId
 hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
 {
-	for (PlanSource source = PLAN_FROM_MARKS; source <= PLAN_FROM_WAL; source++)
+	for (PlanSource source = PLAN_FROM_MARKS; source <= PLAN_FROM_PG_WAL; source++)
 	{
 		RestartPlan plan;
 
@@ -234,18 +235,21 @@ hold_for(XLogRecPtr position, const ReplicationSlot *keeper)
  *
  * A standby keeps WAL for itself, but only the primary can hold catalog rows.
  * The primary's slot would release them before the synced slot has moved, so
- * the keeper holds them instead.
+ * the keeper holds them instead.  But not for an archive-backed slot, which is to
+ * hold no more than the window does.
  */
 TransactionId
 slot_publish_hold(List *published, List *current, TransactionId xmin)
 {
 	const ReplicationSlot *keeper = slot_read_acquired();
+	TransactionId window_xmin = xmin;
 	ListCell   *cell;
 
 	foreach(cell, current)
 	{
 		PublishedSlot *new = lfirst(cell);
 		const PublishedSlot *old = slot_publish_find(published, NameStr(new->state.name));
+		const ReplicationSlot *live = slot_read(NameStr(new->state.name));
 
 		if (!is_published_here(new))
 			continue;
@@ -254,6 +258,8 @@ slot_publish_hold(List *published, List *current, TransactionId xmin)
 			new->held_xmin = old->held_xmin;
 		else
 			new->held_xmin = hold_for(new->state.confirmed_flush, keeper);
+		if (live != NULL && slot_is_archive_backed(live) && TransactionIdPrecedes(new->held_xmin, window_xmin))
+			new->held_xmin = InvalidTransactionId;
 
 		if (TransactionIdIsValid(new->held_xmin) && TransactionIdPrecedes(new->held_xmin, xmin))
 			xmin = new->held_xmin;

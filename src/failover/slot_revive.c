@@ -10,8 +10,11 @@
  * before it loads a plugin.  Slots invalidated for other causes are left alone.
  *
  * An archive-backed slot escapes max_slot_wal_keep_size, but holds catalog rows.
- * The window is its limit: once that has passed it, nobody could start to read
- * it, and it is invalidated for good.  Standbys follow, as for any slot.
+ * The window is its limit.  While that covers the slot, the slot lets go of the
+ * rows that the keeper has let go of, and so obeys the same caps.  Once the window
+ * has passed it, nobody could start to read it, and it is invalidated for good.
+ * Synced slots follow, as for any slot.  A slot that was made on a standby holds
+ * the primary's rows through feedback, so there the primary's horizon is the limit.
  */
 #include "postgres.h"
 
@@ -25,11 +28,13 @@
 #include "failover/slot_sync.h"
 #include "history/event_queue.h"
 #include "history/history.h"
+#include "history/keeper.h"
 #include "history/slot_watch.h"
 #include "history/window.h"
 #include "position/slot_move.h"
 #include "slot/slot_access.h"
 #include "slot/slot_archive.h"
+#include "slot/slot_meta.h"
 #include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
@@ -156,20 +161,59 @@ slot_revive_all(void)
 	}
 }
 
-/* A keeper that has just been invalidated may get its window back in the next cycle. */
-static const char *
-why_expired(const ReplicationSlot *slot)
+/* Is it an archive-backed slot of this database that follows no slot of a primary? */
+static bool
+is_ours_to_limit(const ReplicationSlot *slot)
 {
-	if (!slot_is_archive_backed(slot) || slot->data.database != MyDatabaseId ||
-		(history_is_enabled() && !window_read().kept))
+	SlotRole	role;
+
+	if (!slot_is_archive_backed(slot) || slot->data.database != MyDatabaseId)
+		return false;
+	if (!RecoveryInProgress())
+		return true;
+	role = slot_meta_read(NameStr(slot->data.name)).role;
+	return !slot_is_synced(slot) && (role == SLOT_UNKNOWN || role == SLOT_IMPORTED);
+}
+
+/*
+ * A sentence if the window has passed the slot.  Otherwise NULL, and *xmin is a
+ * catalog_xmin that is enough for the slot, or invalid if none is known.
+ */
+static const char *
+why_expired(const ReplicationSlot *slot, TransactionId *xmin)
+{
+	const ReplicationSlot *keeper = keeper_read(MyDatabaseId);
+	RestartPlan plan;
+	Mark		newest;
+
+	*xmin = InvalidTransactionId;
+	if (RecoveryInProgress())
+	{
+		if (!marks_newest(&newest) || !restart_plan_make(slot->data.confirmed_flush, PLAN_FROM_MARKS, &plan) ||
+			TransactionIdPrecedes(plan.xmin, newest.horizon_xmin))
+			return "The primary's window of history does not cover its position.";
+		*xmin = newest.horizon_xmin;
 		return NULL;
+	}
+
+	/*
+	 * A keeper that has just been invalidated may get its window back in the
+	 * next cycle.
+	 */
+	if (history_is_enabled() && !window_read().kept)
+		return NULL;
+
+	/* The keeper was read first, so the window can only have become shorter. */
+	if (keeper != NULL)
+		*xmin = keeper->data.catalog_xmin;
 	return why_outside_window(slot);
 }
 
 static const char *
 expire_acquired(void *name)
 {
-	const char *reason = why_expired(MyReplicationSlot);
+	TransactionId xmin;
+	const char *reason = is_ours_to_limit(MyReplicationSlot) ? why_expired(MyReplicationSlot, &xmin) : NULL;
 
 	if (reason == NULL)
 		return NULL;
@@ -184,11 +228,11 @@ expire_acquired(void *name)
 
 /*
  * Invalidates each archive-backed slot of this database that the window has
- * passed.  Like the server, it first ends the session that has the slot.  For a
- * worker on a primary that has no slot acquired.
+ * passed, and advances the catalog_xmin of the others.  Like the server, it first
+ * ends the session that has a slot.  For a worker that has no slot acquired.
  */
 void
-slot_revive_expire(void)
+slot_revive_limit_all(void)
 {
 	ListCell   *cell;
 
@@ -196,9 +240,16 @@ slot_revive_expire(void)
 	{
 		const ReplicationSlot *slot = lfirst(cell);
 		const char *name = NameStr(slot->data.name);
+		TransactionId xmin;
 
-		if (why_expired(slot) == NULL)
+		if (!is_ours_to_limit(slot))
 			continue;
+		if (why_expired(slot, &xmin) == NULL)
+		{
+			if (TransactionIdIsValid(xmin))
+				slot_archive_advance_xmin(slot, xmin);
+			continue;
+		}
 
 		/* That took a while.  Its reader may have gone, or moved it. */
 		slot = slot_read(name);

@@ -8,7 +8,7 @@
 #include "replication/slot.h"
 
 extern void slot_revive_all(void);
-extern void slot_revive_expire(void);
+extern void slot_revive_limit_all(void);
 extern const char *slot_revive_why_not(const ReplicationSlot *slot);
 
 #endif							/* SLOTCTL_SLOT_REVIVE_H */

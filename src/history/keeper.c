@@ -28,6 +28,7 @@
 #include "base/settings.h"
 #include "history/keeper.h"
 #include "slot/slot_access.h"
+#include "slot/slot_archive.h"
 #include "slot/slot_reserve.h"
 #include "slot/slot_write.h"
 #include "wal/wal_archive.h"
@@ -109,9 +110,10 @@ keeper_xids_per_mark(void)
 /*
  * The oldest catalog_xmin of the users' logical slots, or InvalidTransactionId.
  * Physical slots are left out: theirs can be the echo of a standby's keeper.
+ * So are, if wanted, the archive-backed ones, which follow their keeper.
  */
 TransactionId
-keeper_xmin_of_users(void)
+keeper_xmin_of_users(bool with_archive_backed)
 {
 	TransactionId oldest = InvalidTransactionId;
 	ListCell   *cell;
@@ -122,6 +124,7 @@ keeper_xmin_of_users(void)
 		TransactionId xmin = slot->effective_catalog_xmin;
 
 		if (slot_is_usable(slot) && !slot_is_own(slot) && TransactionIdIsValid(xmin) &&
+			(with_archive_backed || !slot_is_archive_backed(slot) || !slot_is_persistent(slot)) &&
 			(!TransactionIdIsValid(oldest) || TransactionIdPrecedes(xmin, oldest)))
 			oldest = xmin;
 	}

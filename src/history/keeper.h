@@ -25,7 +25,7 @@ extern XLogRecPtr keeper_oldest_allowed(void);
 extern bool keeper_is_limited_to_pg_wal(void);
 extern uint32 keeper_max_xid_age(void);
 extern uint32 keeper_xids_per_mark(void);
-extern TransactionId keeper_xmin_of_users(void);
+extern TransactionId keeper_xmin_of_users(bool with_archive_backed);
 extern const char *keeper_lack_of_slot(void);
 
 extern bool keeper_lock_database(Oid database);

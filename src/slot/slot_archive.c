@@ -11,8 +11,9 @@
  * LSN would make it skip changes.
  *
  * The launcher advances the nominal LSN, so that the slot holds next to no WAL.
- * It does so without acquiring the slot, which must stay free for its consumer.
- * It leaves a slot alone that another process has acquired, unless that process
+ * Likewise the database's worker advances catalog_xmin, which no reader of the
+ * archive does.  Neither acquires the slot, which must stay free for its consumer.
+ * They leave a slot alone that another process has acquired, unless that process
  * has agreed: one that is moving the slot relies on nobody's dirtying it.
  */
 #include "postgres.h"
@@ -61,6 +62,14 @@ slot_is_archive_backed(const ReplicationSlot *slot)
 		XLogSegmentOffset(slot->data.restart_lsn, wal_segment_size) == NOMINAL_OFFSET;
 }
 
+/* Slots that the server itself synchronizes follow the primary's.  Needs the mutex. */
+static bool
+may_advance(const ReplicationSlot *slot, bool in_recovery)
+{
+	return slot_is_archive_backed(slot) && !(in_recovery && slot_is_synced(slot)) &&
+		(slot->active_pid == 0 || slot->active_pid == *agreed_pid_of(slot));
+}
+
 /* The nominal restart_lsn for a slot that becomes archive-backed now. */
 XLogRecPtr
 slot_archive_current_lsn(void)
@@ -70,8 +79,7 @@ slot_archive_current_lsn(void)
 
 /*
  * For the launcher: brings the archive-backed slots' restart_lsn up to date.
- * The next checkpoint saves them.  Slots that the server itself synchronizes
- * get theirs from the primary.
+ * The next checkpoint saves them.
  */
 void
 slot_archive_advance_all(void)
@@ -88,9 +96,7 @@ slot_archive_advance_all(void)
 		if (!slot->in_use)
 			continue;
 		SpinLockAcquire(&slot->mutex);
-		if (slot_is_archive_backed(slot) && slot->data.restart_lsn < lsn &&
-			!(in_recovery && slot_is_synced(slot)) &&
-			(slot->active_pid == 0 || slot->active_pid == *agreed_pid_of(slot)))
+		if (may_advance(slot, in_recovery) && slot->data.restart_lsn < lsn)
 		{
 			slot->data.restart_lsn = lsn;
 
@@ -109,7 +115,62 @@ slot_archive_advance_all(void)
 		ReplicationSlotsComputeRequiredLSN();
 }
 
-/* Lets the launcher advance the acquired slot, until slot_archive_stop_advance(). */
+/*
+ * Raises the xmin that the named slot has on disk or, once that is done, the one
+ * that it holds.  False if it may not be advanced, or is now before the position.
+ */
+static bool
+raise_xmin(const char *name, XLogRecPtr position, TransactionId xmin, bool is_saved)
+{
+	bool		in_recovery = RecoveryInProgress();
+	bool		raised = false;
+	ReplicationSlot *slot;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	slot = SearchNamedReplicationSlot(name, false);
+	if (slot != NULL)
+	{
+		SpinLockAcquire(&slot->mutex);
+		raised = may_advance(slot, in_recovery) && slot->data.confirmed_flush >= position &&
+			(is_saved ? slot->data.catalog_xmin == xmin : TransactionIdPrecedesOrEquals(slot->data.catalog_xmin, xmin));
+		if (raised && is_saved)
+			slot->effective_catalog_xmin = xmin;
+		else if (raised)
+		{
+			slot->data.catalog_xmin = xmin;
+			slot->just_dirtied = true;
+			slot->dirty = true;
+		}
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return raised;
+}
+
+/*
+ * Makes an archive-backed slot, of which "slot" is a copy, hold no catalog row
+ * from before xmin.  The caller has found that decoding from the copy's position
+ * reads none.  Does nothing if the slot is being moved, or has been moved back.
+ */
+void
+slot_archive_advance_xmin(const ReplicationSlot *slot, TransactionId xmin)
+{
+	const char *name = NameStr(slot->data.name);
+
+	/* A reader's reservation can have made it hold more than it says. */
+	if (TransactionIdFollows(slot->data.catalog_xmin, xmin))
+		xmin = slot->data.catalog_xmin;
+	if (!TransactionIdPrecedes(slot->effective_catalog_xmin, xmin) ||
+		!raise_xmin(name, slot->data.confirmed_flush, xmin, false))
+		return;
+
+	/* This is how the server saves slots that it has not acquired. */
+	CheckPointReplicationSlots(false);
+	if (raise_xmin(name, slot->data.confirmed_flush, xmin, true))
+		ReplicationSlotsComputeRequiredXmin(false);
+}
+
+/* Lets others advance the acquired slot, until slot_archive_stop_advance(). */
 void
 slot_archive_allow_advance(void)
 {

@@ -14,6 +14,7 @@ extern const ShmemArea slot_archive_area;
 extern bool slot_is_archive_backed(const ReplicationSlot *slot);
 extern XLogRecPtr slot_archive_current_lsn(void);
 extern void slot_archive_advance_all(void);
+extern void slot_archive_advance_xmin(const ReplicationSlot *slot, TransactionId xmin);
 extern void slot_archive_allow_advance(void);
 extern XLogRecPtr slot_archive_stop_advance(void);
 
