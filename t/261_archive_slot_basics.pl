@@ -3,9 +3,10 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Copy       qw(move);
+use File::Copy qw(move);
+use IPC::Run;
 use SlotCtl::Archive qw(archive_node push_to_archive segment_of);
-use SlotCtl::Stream  qw(receive is_archive_backed);
+use SlotCtl::Stream  qw(receive receive_command is_archive_backed);
 use SlotCtl::Test;
 use Test::More;
 
@@ -73,6 +74,60 @@ for my $call ("restore_slot('s')", "import_slots('$state')")
 	sql($node, "SELECT pg_drop_replication_slot('s'); SELECT slotctl.$call");
 	is(ids(peek($node, 's')),
 		'2 3 4 5', ($call =~ s/\(.*//sr) . ' reaches there too');
+}
+
+# A transaction is prepared on each side of the position.
+sql($node, "BEGIN; CREATE TABLE u (a int);
+	INSERT INTO u VALUES (1); PREPARE TRANSACTION 'before'");
+my $between = mark($node);
+sql($node, "BEGIN; CREATE TABLE v (b int); INSERT INTO v VALUES (2);
+	PREPARE TRANSACTION 'after'");
+sql($node, "COMMIT PREPARED 'before'");
+push_to_archive($node);
+sql($node, "COMMIT PREPARED 'after'");
+sql($node,
+	"SELECT slotctl.create_slot('two', 'test_decoding', '$between', two_phase => true)"
+);
+is( join(' ',
+		is_archive_backed($node, 'two'),
+		receive($node, 'two') =~ /(\w\[integer\]:\d|^\w+ \w+ '\w+')/gm),
+	"1 b[integer]:2 PREPARE TRANSACTION 'after' a[integer]:1 PREPARE TRANSACTION 'before' "
+	  . "COMMIT PREPARED 'before' COMMIT PREPARED 'after'",
+	'a two-phase slot gets both whole');
+sql($node, "SELECT pg_drop_replication_slot('two')");
+
+SKIP:
+{
+	skip 'synchronized_standby_slots is there from 17 on', 2 if major() < 17;
+	my $advance =
+	  "SELECT pg_replication_slot_advance('standby', pg_current_wal_lsn())";
+
+	sql($node,
+		"SELECT pg_create_physical_replication_slot('standby', true); $advance"
+	);
+	set_config($node, synchronized_standby_slots => 'standby');
+	sql($node, 'INSERT INTO u VALUES (3); SELECT pg_switch_wal()');
+	my $end = mark($node);
+	sql($node,
+		"SELECT slotctl.create_slot('f', 'test_decoding', '$lsn{3}', failover => true)"
+	);
+	my $output = '';
+	my $consumer =
+	  IPC::Run::start(receive_command($node, 'f', end => $end), '>',
+		\$output);
+	wait_until($node,
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SlotctlArchiveStream'"
+	);
+	await('the rows before that arrive',
+		sub { $consumer->pump_nb; $output =~ /b\[integer\]:2/ });
+	unlike($output, qr/a\[integer\]:3/,
+		'a failover slot waits for synchronized_standby_slots');
+	sql($node, $advance);
+	$consumer->finish;
+	like($output, qr/a\[integer\]:3/, '... and then goes on');
+	wait_until_inactive($node, 'f');
+	set_config($node, synchronized_standby_slots => 'DEFAULT');
+	sql($node, "SELECT pg_drop_replication_slot('$_')") for qw(f standby);
 }
 
 # A hole in the archive.
