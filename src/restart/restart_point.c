@@ -365,7 +365,7 @@ first_position(XLogRecPtr from, XLogRecPtr end, const ProofScope *scope)
 		   restart_plan_make(position, wal_source(end), &plan))
 	{
 		XLogRecPtr	restart_lsn = plan.restart_lsn;
-		bool		is_usable = make_plan_usable(&plan, PLAN_FROM_WAL, end, readable);
+		bool		is_usable = make_plan_usable(&plan, wal_source(end), end, readable);
 		Obstacle	obstacle = {0};
 
 		if (is_usable && is_plan_protected(position, &plan))
