@@ -11,6 +11,7 @@ use Bench::Measure;
 use Bench::Overhead;
 use Bench::Positions;
 use Bench::Streaming;
+use Bench::Promotion;
 use Bench::Undo;
 use List::Util qw(pairkeys);
 
@@ -30,6 +31,7 @@ my @rows = (
 	memory => \&Bench::Undo::memory,
 	as_of => \&Bench::AsOf::million_rows,
 	archive => \&Bench::Archive::catching_up,
+	promotion => \&Bench::Promotion::first_read,
 	growth => \&Bench::Growth::all,
 	streaming => \&Bench::Streaming::ordinary_slot,
 	pgbench => \&Bench::Overhead::pgbench);
