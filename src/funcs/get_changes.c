@@ -302,6 +302,7 @@ read_changes(FunctionCallInfo fcinfo, const Variant *variant)
 	return (Datum) 0;
 }
 
+/* The four functions of our schema.  They take the arguments of the server's. */
 Datum
 slotctl_get_changes(PG_FUNCTION_ARGS)
 {
