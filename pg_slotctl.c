@@ -34,7 +34,7 @@
 #include "bgworker/startup_cleanup.h"
 #include "failover/promotion.h"
 #include "failover/slot_filter.h"
-#include "failover/slot_sync.h"
+#include "failover/slot_problems.h"
 #include "funcs/server_funcs.h"
 #include "history/event_queue.h"
 #include "history/keeper.h"
@@ -82,7 +82,7 @@ static const struct config_enum_entry earlier_start_actions[] = {
 
 static const ShmemArea *const shmem_areas[] = {
 	&slot_archive_area,
-	&worker_requests_area, &promotion_check_area, &slot_sync_problems_area, &activity_area,
+	&worker_requests_area, &promotion_check_area, &slot_problems_area, &activity_area,
 	&progress_area,
 	&event_queue_area, &slot_watch_area
 };

@@ -31,7 +31,7 @@
 #include "bgworker/keeper_watch.h"
 #include "bgworker/launcher.h"
 #include "bgworker/standby_wakeup.h"
-#include "failover/slot_sync.h"
+#include "failover/slot_problems.h"
 #include "history/keeper.h"
 #include "history/worker_requests.h"
 #include "slot/slot_archive.h"
@@ -180,7 +180,7 @@ tend_databases(void)
 		if (database->worker == NULL && !database->listed)
 		{
 			worker_requests_forget(database->oid);
-			slot_sync_problems_clear(database->oid);
+			slot_problems_clear(database->oid);
 			databases = foreach_delete_current(databases, cell);
 			pfree(database);
 		}

@@ -10,6 +10,7 @@
 
 #include "base/compat.h"
 #include "failover/slot_filter.h"
+#include "failover/slot_problems.h"
 #include "failover/slot_readiness.h"
 #include "failover/slot_revive.h"
 #include "failover/slot_sync.h"
@@ -153,7 +154,7 @@ reason_on_standby(const ReplicationSlot *slot, const PublishedSlot *published, S
 const char *
 slot_readiness_reason(const ReplicationSlot *slot, const PublishedSlot *published, StandbyHorizon horizon)
 {
-	const char *problem = slot_sync_problem_find(NameStr(slot->data.name));
+	const char *problem = slot_problems_find(NameStr(slot->data.name));
 
 	if (slot_is_invalidated(slot) && slot->data.database == MyDatabaseId && !RecoveryInProgress())
 		problem = slot_revive_why_not(slot);
@@ -177,6 +178,6 @@ slot_readiness_reason_absent(const PublishedSlot *published, StandbyHorizon hori
 	if (reason == NULL && published->database == MyDatabaseId && !TransactionIdIsValid(horizon.xmin))
 		reason = horizon.why_not;
 	if (reason == NULL)
-		reason = slot_sync_problem_find(NameStr(published->state.name));
+		reason = slot_problems_find(NameStr(published->state.name));
 	return psprintf("It has not been synced to this server. %s", reason != NULL ? reason : "It is about to be made.");
 }

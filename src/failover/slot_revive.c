@@ -24,8 +24,8 @@
 
 #include "base/attempt.h"
 #include "base/compat.h"
+#include "failover/slot_problems.h"
 #include "failover/slot_revive.h"
-#include "failover/slot_sync.h"
 #include "history/event_queue.h"
 #include "history/history.h"
 #include "history/keeper.h"
@@ -149,10 +149,10 @@ slot_revive_all(void)
 		if (problem == NULL)
 			problem = run_job(name, revive_acquired);
 		if (problem == NULL)
-			slot_sync_problems_clear(MyDatabaseId);
-		else if (slot_sync_problem_find(name) == NULL)
+			slot_problems_clear(MyDatabaseId);
+		else if (slot_problems_find(name) == NULL)
 		{
-			slot_sync_problem_add(name, problem);
+			slot_problems_add(name, problem);
 			ereport(WARNING,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("could not restore replication slot \"%s\", which has lost its WAL", name),
@@ -277,7 +277,7 @@ slot_revive_why_not(const ReplicationSlot *slot)
 	const char *reason = why_outside_window(slot);
 
 	if (reason == NULL)
-		reason = slot_sync_problem_find(NameStr(slot->data.name));
+		reason = slot_problems_find(NameStr(slot->data.name));
 	if (slot_has_lost_wal(slot) && !wal_archive_is_enabled())
 		return "It has lost its WAL to max_slot_wal_keep_size, and slotctl.restore_command is not set.";
 	return reason != NULL ? reason : "The window of history covers its position, so slotctl.restore_slot() can bring it back.";

@@ -17,8 +17,6 @@
  *
  * - We change only slots that have our metadata (see slot/slot_meta.c), except
  *   to move back one that the server synchronizes, which it cannot do itself.
- *
- * The end of this file keeps, in shared memory, why a slot could not be synced.
  */
 #include "postgres.h"
 
@@ -32,6 +30,7 @@
 #include "base/pause.h"
 #include "failover/promotion.h"
 #include "failover/slot_filter.h"
+#include "failover/slot_problems.h"
 #include "failover/slot_sync.h"
 #include "restart/verify_horizon.h"
 #include "slot/slot_access.h"
@@ -353,7 +352,7 @@ run_task(SlotAction action, const SyncContext *sync, const char *name, const Pub
 	attempt_run(attempt_task, &task, NULL);
 
 	if (problem != NULL)
-		slot_sync_problem_add(name, problem);
+		slot_problems_add(name, problem);
 }
 
 /* The published slot of that name, if it should be synced in this database. */
@@ -444,7 +443,7 @@ slot_sync_update(const SyncContext *sync)
 {
 	ListCell   *cell;
 
-	slot_sync_problems_clear(MyDatabaseId);
+	slot_problems_clear(MyDatabaseId);
 	if (sync->after_promotion)
 		pass_sound_slots(sync);
 	slot_sync_review_unpublished(sync);
@@ -468,81 +467,4 @@ slot_sync_update(const SyncContext *sync)
 		else if (role_for(sync, slot) != SLOT_UNKNOWN)
 			run_task(UPDATE_SLOT, sync, name, published);
 	}
-}
-
-typedef struct SlotEntry
-{
-	Oid			database;		/* invalid if the entry is free */
-	NameData	name;
-	char		problem[PROBLEM_SIZE];
-} SlotEntry;
-
-static SlotEntry *entries = NULL;
-static LWLock *lock;
-
-static Size
-area_size(void)
-{
-	return shmem_entry_count() * sizeof(SlotEntry);
-}
-
-static void
-attach_area(void *memory, LWLock *area_lock, bool is_new)
-{
-	entries = memory;
-	lock = area_lock;
-}
-
-const ShmemArea slot_sync_problems_area = {"pg_slotctl slot problems", area_size, attach_area};
-
-/* Forgets the problems of a database's slots. */
-void
-slot_sync_problems_clear(Oid database)
-{
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (int i = 0; i < shmem_entry_count(); i++)
-	{
-		if (entries[i].database == database)
-			entries[i].database = InvalidOid;
-	}
-	LWLockRelease(lock);
-}
-
-/* Records why a slot of this database could not be synced, if there is room. */
-void
-slot_sync_problem_add(const char *slot_name, const char *problem)
-{
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (int i = 0; i < shmem_entry_count(); i++)
-	{
-		SlotEntry  *entry = &entries[i];
-
-		if (OidIsValid(entry->database))
-			continue;
-		entry->database = MyDatabaseId;
-		namestrcpy(&entry->name, slot_name);
-		strlcpy(entry->problem, problem, sizeof(entry->problem));
-		break;
-	}
-	LWLockRelease(lock);
-}
-
-/* Why the last cycle could not sync the slot; NULL if it did not say. */
-char *
-slot_sync_problem_find(const char *slot_name)
-{
-	char	   *problem = NULL;
-
-	if (entries == NULL)
-		return NULL;
-	LWLockAcquire(lock, LW_SHARED);
-	for (int i = 0; i < shmem_entry_count() && problem == NULL; i++)
-	{
-		const SlotEntry *entry = &entries[i];
-
-		if (OidIsValid(entry->database) && strcmp(NameStr(entry->name), slot_name) == 0)
-			problem = pstrdup(entry->problem);
-	}
-	LWLockRelease(lock);
-	return problem;
 }

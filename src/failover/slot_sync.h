@@ -5,7 +5,6 @@
 #ifndef SLOTCTL_SLOT_SYNC_H
 #define SLOTCTL_SLOT_SYNC_H
 
-#include "base/shmem.h"
 #include "failover/slot_publish.h"
 
 /* What a cycle knows about the primary, and how it may place slots. */
@@ -27,11 +26,5 @@ extern const char *slot_sync_why_not(const PublishedSlot *slot);
 
 extern bool standby_keeper_lacks_xmin(void);
 extern bool standby_guards_slots(void);
-
-extern const ShmemArea slot_sync_problems_area;
-
-extern void slot_sync_problems_clear(Oid database);
-extern void slot_sync_problem_add(const char *slot_name, const char *problem);
-extern char *slot_sync_problem_find(const char *slot_name);
 
 #endif							/* SLOTCTL_SLOT_SYNC_H */
