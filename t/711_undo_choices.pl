@@ -237,4 +237,18 @@ gives(
 	'(1,a,0)(2,b,0)(3,c,0)',
 	'rows that trade a deferrable key are not in conflict');
 
+# On the way back, rows share keys with rows that have been restored already.
+my $trade = 'UPDATE t SET id = 3 - id WHERE id < 3';
+my $deferrable =
+  "$three; ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE";
+scene($deferrable, "$trade; UPDATE t SET id = id % 3 + 1");
+gives('', '(1,a,0)(2,b,0)(3,c,0)', 'keys that were traded twice');
+scene($deferrable, $trade, 'UPDATE t SET stamp = 5');
+gives('', '(1,a,5)(2,b,5)(3,c,5)', 'traded keys of rows that changed since');
+scene(
+	$deferrable,
+	'UPDATE t SET stamp = 1 WHERE id = 1; UPDATE t SET id = 9 WHERE id = 3',
+	'UPDATE t SET id = 11 - id WHERE id IN (2, 9)');
+gives('', qr/gave its key to another row/, 'a key that passed on unlogged');
+
 done_testing();

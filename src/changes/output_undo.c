@@ -4,7 +4,8 @@
  *
  * output_undo.h has the format.  TRUNCATE and DDL can stand in an undo's way
  * whoever ran them, so they come from every transaction.  So do inserts and
- * updates, which can conflict with it; for those, page images are never read.
+ * updates, which can conflict with it.  For those, page images are read only for
+ * an old key that the record does not have.
  *
  * An update that moves a row to another partition is decoded as a delete and
  * an insert.  Only the delete's WAL record says so, and decoding drops that
@@ -363,12 +364,13 @@ write_chosen(const DecodedChange *decoded)
 		packed.flags |= move_flags(decoded, sent->shape->root);
 
 	/* A redo runs on another server, where addresses mean nothing. */
-	if (!options->is_redo && (from->exists || !(packed.flags & PACKED_BY_KEY)))
+	if (!options->is_redo && (from->exists || !row->table->has_key || !(packed.flags & PACKED_BY_KEY)))
 	{
 		RowPlaces	places = row_change_places(decoded->change);
 
 		packed.xmin = from->exists ? places.xid : InvalidTransactionId;
 		packed.tid = places.new_tid;
+		packed.old_tid = places.old_tid;
 		if (!(packed.flags & PACKED_BY_KEY))
 		{
 			packed.from_hash = address_hash(row->table, &places.new_tid);
@@ -408,8 +410,11 @@ write_staying(const DecodedChange *decoded)
 	packed.from_hash = key_hash(sent, row, &row->after);
 	if (packed.from_hash != 0)
 	{
-		uint64		old_hash = key_hash(sent, row, &row->before);
+		uint64		old_hash;
 
+		if (!row->table->logs_key)
+			row_change_complete(row);
+		old_hash = key_hash(sent, row, &row->before);
 		packed.flags |= PACKED_BY_KEY;
 		if (!row->before.exists || (old_hash != 0 && old_hash != packed.from_hash))
 			packed.flags |= PACKED_TAKES_KEY;

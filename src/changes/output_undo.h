@@ -96,6 +96,8 @@ typedef struct PackedChange
 	TransactionId xid;
 	TransactionId xmin;			/* of the "from" version, or invalid */
 	ItemPointerData tid;		/* its place, if xmin is valid */
+	ItemPointerData old_tid;	/* that of the "to" version, unless the table
+								 * has a key that is not deferrable */
 	uint8		columns[FLEXIBLE_ARRAY_MEMBER];
 } PackedChange;
 

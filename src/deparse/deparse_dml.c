@@ -23,6 +23,8 @@
 #include "deparse/deparse_dml.h"
 #include "deparse/value_text.h"
 
+#define IS_OWN_ROW "age(xmin) <= 0"
+
 /* Allocate a statement that mentions no column yet. */
 DmlStatement *
 dml_create(DmlKind kind, const TableDesc *table)
@@ -245,6 +247,8 @@ dml_deparse_where(StringInfo out, const DmlStatement *statement)
 	bool		has_address = address->file_number == statement->table->file_number;
 	bool		has_choices = has_address || statement->preferred != NULL ||
 	statement->search == SEARCH_OWN_ROWS_FIRST;
+	const char *filter = statement->search == SEARCH_OWN_ROWS ? IS_OWN_ROW :
+	statement->search == SEARCH_UNWRITTEN_ROWS ? "NOT " IS_OWN_ROW : NULL;
 
 	if (matches_key(statement))
 	{
@@ -266,12 +270,12 @@ dml_deparse_where(StringInfo out, const DmlStatement *statement)
 	}
 	if (statement->preferred != NULL)
 	{
-		write_lookup(out, statement, NULL, statement->preferred, true);
+		write_lookup(out, statement, filter, statement->preferred, true);
 		append_constant(out, ", ");
 	}
 	if (statement->search == SEARCH_OWN_ROWS_FIRST)
 	{
-		write_lookup(out, statement, "age(xmin) <= 0", statement->match, statement->matches_all);
+		write_lookup(out, statement, IS_OWN_ROW, statement->match, statement->matches_all);
 		append_constant(out, ", ");
 	}
 
@@ -280,7 +284,7 @@ dml_deparse_where(StringInfo out, const DmlStatement *statement)
 	else
 		write_lookup(out, statement,
 					 statement->search == SEARCH_OTHER_WRITERS && has_address ?
-					 psprintf("xmin <> '%u'", address->xmin) : NULL,
+					 psprintf("xmin <> '%u'", address->xmin) : filter,
 					 statement->match, statement->matches_all);
 	if (has_choices)
 		append_constant(out, ")");

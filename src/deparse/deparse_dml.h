@@ -31,7 +31,11 @@ typedef enum RowSearch
 	SEARCH_EVERYWHERE,
 	SEARCH_NOWHERE,
 	SEARCH_OWN_ROWS_FIRST,		/* first among those this transaction wrote */
-	SEARCH_OTHER_WRITERS		/* among those with another xmin */
+	SEARCH_OTHER_WRITERS,		/* among those with another xmin */
+
+	/* These are for a deferrable key, which rows can share for a while. */
+	SEARCH_OWN_ROWS,			/* among those this transaction wrote */
+	SEARCH_UNWRITTEN_ROWS		/* among those it did not */
 } RowSearch;
 
 /* The arrays have an element for each column, NULL where it plays no part. */

@@ -17,6 +17,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
@@ -82,6 +83,7 @@ undo_access_open(const Undo *undo)
 		table->access = access = palloc0(sizeof(TableAccess));
 		access->relation = table_open(table->relid, AccessShareLock);
 		access->nblocks = RelationGetNumberOfBlocks(access->relation);
+		access->first_command = GetCurrentCommandId(false);
 		access->found = table_slot_create(access->relation, NULL);
 		if (table->desc != NULL)
 			access->indexes = open_indexes(access->relation, table->desc->key_index);
@@ -124,6 +126,18 @@ found_xmin(const UndoTable *table)
 
 	return DatumGetTransactionId(slot_getsysattr(table->access->found, MinTransactionIdAttributeNumber,
 												 &isnull));
+}
+
+/* Has this undo written the found row? */
+static bool
+found_is_own(const UndoTable *table)
+{
+	HeapTupleHeader header;
+
+	if (!TransactionIdIsCurrentTransactionId(found_xmin(table)))
+		return false;
+	header = ExecFetchSlotHeapTuple(table->access->found, false, NULL)->t_data;
+	return !HeapTupleHeaderXminFrozen(header) && HeapTupleHeaderGetCmin(header) >= table->access->first_command;
 }
 
 static bool
@@ -226,6 +240,9 @@ consider_row(Candidates *candidates)
 	const UndoTable *table = step->table;
 
 	CHECK_FOR_INTERRUPTS();
+	if ((step->search == SEARCH_OWN_ROWS || step->search == SEARCH_UNWRITTEN_ROWS) &&
+		found_is_own(table) != (step->search == SEARCH_OWN_ROWS))
+		return false;
 	if (step->by_key)
 	{
 		if (!candidates->by_index_key && !key_matches(step))
@@ -362,7 +379,7 @@ undo_access_find(const UndoStep *step)
 
 	if (!fetch_address(table, &step->address) &&
 		!(ItemPointerIsValid(&step->own_tid) && step->search != SEARCH_NOWHERE &&
-		  fetch_row(table, step->own_tid) && row_matches(step, step->compared)))
+		  fetch_row(table, step->own_tid) && (step->by_key || row_matches(step, step->compared))))
 	{
 		if (step->search != SEARCH_NOWHERE)
 			search_table(&candidates);

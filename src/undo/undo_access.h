@@ -15,6 +15,7 @@ typedef struct TableAccess
 {
 	Relation	relation;
 	BlockNumber nblocks;		/* when it was opened */
+	CommandId	first_command;	/* likewise */
 	List	   *indexes;		/* those that can find rows, the key's first */
 	TupleTableSlot *found;		/* the row that was last found */
 	struct TableWriter *writer; /* see undo_write.c */

@@ -12,6 +12,10 @@
  *   changed back, or a key that passed to another row;
  * - what the table must hold before the first step for all steps to work.
  *
+ * Within a transaction, rows can share a deferrable key.  There a state is put
+ * under the address of the row's previous version, and returns to its key when
+ * the steps leave that transaction.
+ *
  * A state is kept only while an older change with its hash may be to come, so
  * rows that were changed once take no memory.
  *
@@ -57,6 +61,14 @@ typedef struct RowState
 	List	   *later;			/* at most two LaterValues for each column */
 } RowState;
 
+/* The state of a row whose key may not be its alone. */
+typedef struct VersionState
+{
+	uint64		version;		/* hash key; see version_id() */
+	const TableDesc *table;
+	RowState	state;
+} VersionState;
+
 /* A row that needs a key which another gives up is skipped with that one. */
 typedef struct RowLink
 {
@@ -68,6 +80,8 @@ typedef struct UndoRows
 {
 	MemoryContext context;		/* reset for each pass */
 	HTAB	   *states;
+	HTAB	   *versions;		/* VersionStates, or NULL if there are none */
+	TransactionId versions_xid; /* whose steps left them */
 	HTAB	   *links;			/* kept from pass to pass */
 	uint64		moving_row;		/* between the halves of a move; else 0 */
 } UndoRows;
@@ -87,6 +101,7 @@ undo_rows_begin_pass(Undo *undo)
 	}
 	MemoryContextReset(rows->context);
 	rows->states = hash_table_create("pg_slotctl undo rows", sizeof(uint64), sizeof(RowState), rows->context);
+	rows->versions = NULL;
 	rows->moving_row = 0;
 }
 
@@ -182,6 +197,96 @@ forget_later_values(RowState *state, const TableDesc *table, const bool *columns
 	}
 }
 
+static void
+free_state(RowState *state, const TableDesc *table)
+{
+	forget_later_values(state, table, NULL);
+	bms_free(state->written);
+}
+
+/* Store a state under a hash if "keep" is set, in place of any that is there. */
+static RowState *
+replace_state(UndoRows *rows, const TableDesc *table, uint64 hash, RowState *state, bool keep)
+{
+	bool		found;
+	RowState   *entry = hash_search(rows->states, &hash, keep ? HASH_ENTER : HASH_REMOVE, &found);
+
+	if (found)
+		free_state(entry, table);
+	if (!keep)
+	{
+		free_state(state, table);
+		return NULL;
+	}
+	*entry = *state;
+	entry->hash = hash;
+	return entry;
+}
+
+static bool
+may_share_key(const UndoStep *step)
+{
+	return (step->change->flags & PACKED_BY_KEY) && !step->table->desc->has_key;
+}
+
+static uint64
+version_id(const UndoStep *step, const ItemPointerData *tid)
+{
+	return hash_bytes_extended((const unsigned char *) tid, sizeof(ItemPointerData), step->table->relid);
+}
+
+/* Store a state under the version that the step restores. */
+static RowState *
+store_version(UndoRows *rows, const UndoStep *step, const RowState *state)
+{
+	uint64		version = version_id(step, &step->change->old_tid);
+	VersionState *entry;
+
+	if (rows->versions == NULL)
+		rows->versions = hash_table_create("pg_slotctl undo versions", sizeof(uint64), sizeof(VersionState),
+										   rows->context);
+	rows->versions_xid = step->change->xid;
+	entry = hash_search(rows->versions, &version, HASH_ENTER, NULL);
+	entry->table = step->table->desc;
+	entry->state = *state;
+	entry->state.hash = step->change->to_hash;
+	return &entry->state;
+}
+
+/* Between transactions no rows share a key, so put all states under their keys. */
+static void
+settle_versions(UndoRows *rows)
+{
+	HASH_SEQ_STATUS scan;
+	VersionState *entry;
+
+	if (rows->versions == NULL)
+		return;
+	hash_seq_init(&scan, rows->versions);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		(void) replace_state(rows, entry->table, entry->state.hash, &entry->state, true);
+	hash_destroy(rows->versions);
+	rows->versions = NULL;
+}
+
+/* Remove and return the state of the row that the step expects. */
+static RowState
+take_state(UndoRows *rows, const UndoStep *step)
+{
+	RowState   *state;
+
+	if (rows->versions != NULL && step->kind != DML_INSERT)
+	{
+		uint64		version = version_id(step, &step->change->tid);
+		VersionState *entry = hash_search(rows->versions, &version, HASH_REMOVE, NULL);
+
+		if (entry != NULL)
+			return entry->state;
+	}
+	state = hash_search(rows->states, &step->change->from_hash, HASH_REMOVE, NULL);
+	return state != NULL ? *state : (RowState) {0};
+}
+
 /* Take note of a change that stays, whose new row is in staying->from. */
 void
 undo_rows_see_staying(Undo *undo, const UndoStep *staying)
@@ -189,8 +294,10 @@ undo_rows_see_staying(Undo *undo, const UndoStep *staying)
 	const PackedChange *change = staying->change;
 	uint64		hash = undo_staying_hash(change);
 	bool		found;
-	RowState   *state = hash_search(undo->rows->states, &hash, HASH_ENTER, &found);
+	RowState   *state;
 
+	settle_versions(undo->rows);
+	state = hash_search(undo->rows->states, &hash, HASH_ENTER, &found);
 	if (!found)
 		*state = (RowState) {.hash = hash};
 
@@ -286,6 +393,7 @@ key_lookup(const UndoStep *step, const RowImage *key)
 	lookup->from = *copy_key(table, key);
 	lookup->compared = palloc0(table->ncolumns * sizeof(bool));
 	lookup->by_key = true;
+	lookup->search = SEARCH_EVERYWHERE;
 	lookup->address.file_number = InvalidOid;
 	return lookup;
 }
@@ -353,32 +461,6 @@ relax_comparison(UndoStep *step, const RowState *state)
 	}
 }
 
-static void
-free_state(RowState *state, const TableDesc *table)
-{
-	forget_later_values(state, table, NULL);
-	bms_free(state->written);
-}
-
-/* Store a state under a hash if "keep" is set, in place of any that is there. */
-static RowState *
-replace_state(UndoRows *rows, const TableDesc *table, uint64 hash, RowState *state, bool keep)
-{
-	bool		found;
-	RowState   *entry = hash_search(rows->states, &hash, keep ? HASH_ENTER : HASH_REMOVE, &found);
-
-	if (found)
-		free_state(entry, table);
-	if (!keep)
-	{
-		free_state(state, table);
-		return NULL;
-	}
-	*entry = *state;
-	entry->hash = hash;
-	return entry;
-}
-
 /* Record what the step makes of the row that had this state. */
 static void
 advance_state(UndoRows *rows, UndoStep *step, RowState *state)
@@ -413,7 +495,10 @@ advance_state(UndoRows *rows, UndoStep *step, RowState *state)
 			state->key_in_table = copy_key(table, &step->from);
 	}
 
-	stored = replace_state(rows, table, change->to_hash, state, keep);
+	if (keep && may_share_key(step) && ItemPointerIsValid(&change->old_tid))
+		stored = store_version(rows, step, state);
+	else
+		stored = replace_state(rows, table, change->to_hash, state, keep);
 	if (stored != NULL && !step->table->desc->has_key)
 		step->new_tid = &stored->tid;
 	MemoryContextSwitchTo(caller);
@@ -429,14 +514,28 @@ follows_rows(const Undo *undo, const UndoStep *step)
 		table->has_ignored || !table->desc->has_key || step->shape->packed->ncolumns < table->desc->ncolumns;
 }
 
+/* Where to look for the step's row, if it may be looked for anywhere. */
+static RowSearch
+choose_search(const Undo *undo, const UndoStep *step, Presence presence)
+{
+	bool		is_own = presence == UPDATED || presence == INSERTED;
+
+	if (!step->by_key || step->table->desc->has_key)
+		return is_own ? SEARCH_OWN_ROWS_FIRST : SEARCH_EVERYWHERE;
+
+	/* A redo has no addresses by which to follow rows that share a key. */
+	if (undo->request.is_redo)
+		return SEARCH_EVERYWHERE;
+	return is_own ? SEARCH_OWN_ROWS : SEARCH_UNWRITTEN_ROWS;
+}
+
 /* Fill in the fields of a step that depend on the steps before it. */
 void
 undo_rows_link(Undo *undo, UndoStep *step)
 {
 	UndoRows   *rows = undo->rows;
 	const PackedChange *change = step->change;
-	RowState	state = {0};
-	RowState   *entry;
+	RowState	state;
 
 	step->is_first = true;
 	step->conflicts = NIL;
@@ -446,9 +545,9 @@ undo_rows_link(Undo *undo, UndoStep *step)
 	if (!follows_rows(undo, step))
 		return;
 
-	entry = hash_search(rows->states, &change->from_hash, HASH_REMOVE, NULL);
-	if (entry != NULL)
-		state = *entry;
+	if (change->xid != rows->versions_xid)
+		settle_versions(rows);
+	state = take_state(rows, step);
 
 	/* The rows of one record differ in their hashes. */
 	step->is_first = state.presence == NOT_STEPPED && rows->moving_row == 0;
@@ -460,9 +559,9 @@ undo_rows_link(Undo *undo, UndoStep *step)
 	{
 		relax_comparison(step, &state);
 		step->own_tid = state.tid;
-		if (step->search == SEARCH_EVERYWHERE)
-			step->search = SEARCH_OWN_ROWS_FIRST;
 	}
+	if (step->search == SEARCH_EVERYWHERE)
+		step->search = choose_search(undo, step, state.presence);
 	find_later_conflicts(step, &state);
 
 	if (undo->pass == PASS_CHECK && step->kind != DML_INSERT)
