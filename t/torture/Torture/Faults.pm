@@ -556,6 +556,10 @@ sub _lose_slots
 	my ($pair, $writers) = @$self{qw(pair writers)};
 
 	$pair->read_archive(1) if $needs_archive;
+
+	# After a rewrite, the archived window waits for the transactions then open.
+	$writers->settle;
+	mark($pair->primary);
 	$writers->without_rewrites(
 		sub {
 			$self->$lose(
@@ -611,8 +615,10 @@ sub _invalidate_slots
 
 	set_config($primary, max_slot_wal_keep_size => "'8MB'");
 	$pass_time->();
-	wait_until($primary,
-		"SELECT count(*) = 2 FROM slotctl.slots WHERE state = 'in_archive'");
+	wait_until(
+		$primary,
+		"SELECT slot_name, reason FROM slotctl.slots WHERE state <> 'in_archive'",
+		is => '');
 	set_config($primary, max_slot_wal_keep_size => 'DEFAULT');
 	$self->_kill_postmaster('primary') if rand() < 0.3;
 	return;
