@@ -18,37 +18,27 @@ my %accidents = (
 	],
 	DELETE => [ 'DELETE FROM damaged', 'INSERT INTO damaged TABLE saved' ]);
 
-sub save_rows
-{
-	my ($server, $rows) = @_;
-
-	return $server->query(
-		"DROP TABLE IF EXISTS saved; CREATE TABLE saved AS
-		 SELECT g id, g * 0.01 amount, now() placed_at, repeat(md5(g::text), 3) address
-		 FROM generate_series(1, $rows) g;
-		 VACUUM ANALYZE saved");
-}
-
-# Damages a new copy of the saved rows.  Returns the range of the accident.
-sub damage
+# Runs a statement, and returns its range as two arguments.
+sub range_of
 {
 	my ($server, $accident) = @_;
-
-	$server->query(
-		'DROP TABLE IF EXISTS damaged; CREATE TABLE damaged AS TABLE saved;
-		 ALTER TABLE damaged ADD PRIMARY KEY (id); VACUUM ANALYZE damaged; CHECKPOINT'
-	);
 	my $start = $server->query('SELECT slotctl.mark()');
 
 	$server->query($accident);
 	return "'$start', '" . $server->now . "'";
 }
 
-# Times a repair, which is a function of the range.  The answer is the table.
+# Damages a new copy of the saved rows, and times a repair, which is a function
+# of the range.  The answer is the table.
 sub timed_repair
 {
 	my ($server, $accident, $repair) = @_;
-	my $run = timed($server, $repair->(damage($server, $accident)));
+
+	$server->query(
+		'DROP TABLE IF EXISTS damaged; CREATE TABLE damaged AS TABLE saved;
+		 ALTER TABLE damaged ADD PRIMARY KEY (id); VACUUM ANALYZE damaged; CHECKPOINT'
+	);
+	my $run = timed($server, $repair->(range_of($server, $accident)));
 
 	return { %$run, answer => Bench::Undo::digest($server, 'damaged') };
 }
@@ -58,7 +48,9 @@ sub repair
 	my $server = Bench::Server->new('repair');
 	my $rows = scaled(1_000_000);
 
-	save_rows($server, $rows);
+	$server->query('CREATE TABLE saved AS '
+		  . Bench::Undo::rows($rows)
+		  . '; VACUUM ANALYZE saved');
 	for my $name (qw(UPDATE DELETE))
 	{
 		my ($accident, $by_hand) = @{ $accidents{$name} };
@@ -77,51 +69,75 @@ sub repair
 	return $server->remove;
 }
 
+# Times a query of an accident's range, which must count all the rows.
+sub counting
+{
+	my ($server, $rows, $sql) = @_;
+
+	return sub {
+		my $run = timed($server, $sql);
+
+		same($run->{answer}, $rows);
+		return { %$run, answer => 'all' };
+	};
+}
+
+# With default settings, only the larger size exceeds logical_decoding_work_mem.
+# The sizes take turns, so that the machine's drift hits both alike.
 sub transaction_size
 {
 	my $server = Bench::Server->new('transaction');
-	my @seconds;
+	my @sizes = map { $_ * scaled(100_000) } 10, 1;
 
-	for my $rows (map { $_ * scaled(200_000) } 10, 1)
+	for my $name (qw(UPDATE DELETE))
 	{
-		save_rows($server, $rows);
-		my $range = damage($server, $accidents{UPDATE}[0]);
+		my %contenders;
 
-		push @seconds, repeat(
-			$runs,
-			sub {
-				my $run = timed($server,
-					"SELECT count(*) FROM (SELECT slotctl.undo($range) line) script WHERE line ^@ 'DO'"
-				);
+		for my $rows (@sizes)
+		{
+			my $table = lc "${name}_$rows";
 
-				same($run->{answer}, $rows);
-				return $run;
-			});
+			Bench::Undo::create_table($server, $table, $rows);
+			my $range =
+			  range_of($server, $accidents{$name}[0] =~ s/damaged/$table/r);
+
+			push @{ $contenders{changes} },
+			  counting($server, $rows,
+				"SELECT count(old_row) FROM slotctl.changes($range)");
+			push @{ $contenders{undo} },
+			  counting($server, $rows,
+				"SELECT count(*) FROM (SELECT slotctl.undo($range) line) script WHERE strpos(line, 'public.$table ') > 0 AND line ~ '^(DO|INSERT)'"
+			  );
+		}
+		report_slowdown("$_, one $name of $sizes[0] rows : $sizes[1]",
+			race($runs, @{ $contenders{$_} }), 12)
+		  for qw(changes undo);
 	}
-	report_slowdown('undo, one transaction at ten times the size',
-		@seconds, 12);
 	return $server->remove;
 }
 
-# The transaction is the one that inserted a refund halfway through the range.
-# Its orders have been changed since, so only the refund is undone.
+# The answer is the number of changes, and the table afterwards.  Taking the undo
+# back leaves the rows as the accident did.
 sub by_xids
 {
 	my $window = Bench::Window::shared();
 	my $server = $window->server;
 	my ($start, $end) = $window->range(keyed => 1);
-	my ($middle) = reverse $window->range(keyed => 0.5);
-	my ($xid, $commit) = split /\|/,
-	  $server->query(
-		"SELECT xid, commit_lsn FROM slotctl.changes('$middle', '$end', '{keyed.refunds}') LIMIT 1"
-	  );
+	my $xid = $window->accident('keyed');
+	my $commit = $server->query(
+		"SELECT commit_lsn FROM slotctl.changes('$start', '$end') WHERE xid = '$xid' LIMIT 1"
+	);
 	my $undo = sub {
 		my ($range) = @_;
 
 		return sub {
-			timed($server,
-				"BEGIN; SELECT slotctl.flashback($range, '{keyed.refunds}', '{$xid}'); ROLLBACK"
-			);
+			my $run = timed($server,
+				"BEGIN; SELECT slotctl.flashback($range, xids => '{$xid}')");
+
+			$run->{answer} .=
+			  '|' . Bench::Undo::digest($server, 'keyed.refunds');
+			$server->query('ROLLBACK');
+			return $run;
 		};
 	};
 

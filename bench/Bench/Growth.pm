@@ -1,6 +1,5 @@
 # The same work at one size and at ten times that.  Where the work grows, the
-# time may grow 15 times; where it does not, the time may double.  One
-# transaction has the tighter limit of 12 times.
+# time may grow 15 times; where it does not, the time may double.
 package Bench::Growth;
 
 use strict;
@@ -12,7 +11,7 @@ use Bench::Undo;
 
 my $runs = 3;
 my $quick_runs = 21;
-my ($linear, $one_transaction, $constant) = (15, 12, 2);
+my ($linear, $constant) = (15, 2);
 
 # Calls a function with a size, then with ten times that.  It returns a list of
 # what it has measured: a name, the growth allowed, and the seconds.
@@ -57,37 +56,28 @@ sub range
 		$linear);
 }
 
-# Reads and undoes the given number of deletions, whose time may grow so much.
+# Reads and undoes the given number of deletions.
 sub read_and_undo
 {
-	my ($server, $start, $rows, $allowed) = @_;
+	my ($server, $start, $rows) = @_;
 	my $range = "'$start', '" . $server->now . "'";
 
 	return (
 		[
 			'changes',
-			$allowed,
+			$linear,
 			seconds_of(
 				$runs, $server,
 				"SELECT count(old_row) FROM slotctl.changes($range)", $rows)
 		],
 		[
-			'undo', $allowed,
+			'undo', $linear,
 			seconds_of(
 				$runs,
 				$server,
 				"SELECT count(*) FROM (SELECT slotctl.undo($range) line) script WHERE line LIKE 'INSERT%'",
 				$rows)
 		]);
-}
-
-# With default settings, only the larger one exceeds logical_decoding_work_mem.
-sub transaction
-{
-	my ($server, $rows) = @_;
-	my ($start) = Bench::Undo::delete_all($server, "rows_$rows", $rows);
-
-	return read_and_undo($server, $start, $rows, $one_transaction);
 }
 
 # Each table is made, filled and emptied within the range.
@@ -105,7 +95,7 @@ sub tables
 	$for_each->('CREATE TABLE %I (id int PRIMARY KEY, name text)');
 	$for_each->('INSERT INTO %I SELECT g, g FROM generate_series(1, 20) g');
 	$for_each->('DELETE FROM %I');
-	return read_and_undo($server, $start, 20 * $count, $linear);
+	return read_and_undo($server, $start, 20 * $count);
 }
 
 sub slots
@@ -192,7 +182,6 @@ sub all
 {
 	range();
 	for (
-		[ 'rows at once', 100_000, \&transaction ],
 		[ 'tables', 200, \&tables ],
 		[ 'slots', 10, \&slots ],
 		[ 'databases', 3, \&databases ],

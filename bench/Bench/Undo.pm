@@ -73,24 +73,25 @@ sub watched
 	return ($session->output, $peak);
 }
 
-# Makes a table like "orders" and deletes its rows in one transaction, after a
-# checkpoint.  Returns the position before that, and the rows' digest.
-sub delete_all
+# The query for the rows of a large table.
+sub rows
 {
-	my ($server, $table, $rows) = @_;
+	my ($count) = @_;
 
-	$server->query(
-		"CREATE TABLE $table AS
-		 SELECT g id, g * 0.01 amount, now() placed_at, repeat(md5(g::text), 3) address
-		 FROM generate_series(1, $rows) g;
+	return
+	  "SELECT g id, g * 0.01 amount, now() placed_at, repeat(md5(g::text), 3) address
+		FROM generate_series(1, $count) g";
+}
+
+# Makes a table of them, with a key, and takes a checkpoint.
+sub create_table
+{
+	my ($server, $table, $count) = @_;
+
+	return $server->query(
+		"CREATE TABLE $table AS @{[ rows($count) ]};
 		 ALTER TABLE $table ADD PRIMARY KEY (id);
 		 CHECKPOINT");
-
-	my $digest = digest($server, $table);
-	my $start = $server->query('SELECT slotctl.mark()');
-
-	$server->query("DELETE FROM $table");
-	return ($start, $digest);
 }
 
 sub digest
@@ -100,29 +101,54 @@ sub digest
 	return $server->query("SELECT sum(hashtext(t::text)) FROM $table t");
 }
 
-sub memory
+# The peak memory of each of these functions for so many deleted rows.
+sub peaks
 {
-	my $server = Bench::Server->new('memory');
-	my $rows = scaled(1_000_000);
-	my ($start, $digest) = delete_all($server, 'deleted', $rows);
+	my ($rows, @functions) = @_;
+	my $server =
+	  Bench::Server->new('memory', 'slotctl.history_max_size = 64GB');
+	my %peaks;
+
+	create_table($server, 'deleted', $rows);
+
+	# At this size, digest() would take as long as the undo.
+	my $summary = 'SELECT count(*), sum(hash_record(t)) FROM deleted t';
+	my $expected = $server->query($summary);
+	my $start = $server->query('SELECT slotctl.mark()');
 	my %sql = (
 		undo =>
 		  "SELECT count(*) FROM slotctl.undo('$start') line WHERE line LIKE 'INSERT%'",
 		flashback => "SELECT slotctl.flashback('$start')");
 
-	for my $function (qw(undo flashback))
+	$server->query('DELETE FROM deleted');
+	for my $function (@functions)
 	{
-		my ($count, $peak) = watched($server, $sql{$function});
-
+		(my $count, $peaks{$function}) = watched($server, $sql{$function});
 		same($count, $rows);
-		report(
-			work => "$function of $rows deleted rows, peak memory",
-			ours => sprintf('%.0f MB', $peak),
-			target => '< 256 MB',
-			met => $peak < 256);
 	}
-	same(digest($server, 'deleted'), $digest);
-	return $server->remove;
+	same($server->query($summary), $expected);
+	$server->remove;
+	return \%peaks;
+}
+
+sub memory
+{
+	my $rows = scaled(1_000_000);
+	my $peaks = peaks($rows, qw(undo flashback));
+	my $larger = peaks(10 * $rows, 'flashback')->{flashback};
+
+	report(
+		work => "$_ of $rows deleted rows, peak memory",
+		ours => sprintf('%.0f MB', $peaks->{$_}),
+		target => '< 256 MB',
+		met => $peaks->{$_} < 256) for qw(undo flashback);
+	return report(
+		work => "flashback of @{[ 10 * $rows ]} : $rows, peak memory",
+		ours => sprintf('%.0f MB', $larger),
+		peer => sprintf('%.0f MB', $peaks->{flashback}),
+		ratio => sprintf('%.2f', $larger / $peaks->{flashback}),
+		target => '<= 1.1',
+		met => $larger <= 1.1 * $peaks->{flashback});
 }
 
 1;

@@ -71,6 +71,26 @@ sub _begin
 	return;
 }
 
+# Changes the 100 refunds before a transaction's, which nothing touches again.
+sub _have_accident
+{
+	my ($self, $schema, $transaction) = @_;
+
+	$self->{accident}{$schema} = $self->{server}->query(
+		"BEGIN; UPDATE $schema.refunds SET amount = 0 WHERE id >= 50 * ($transaction - 100);
+		 SELECT pg_current_xact_id()::xid; COMMIT");
+	return;
+}
+
+# The ID of that transaction, which is halfway through the schema's gigabyte.
+sub accident
+{
+	my ($self, $schema) = @_;
+
+	$self->range($schema, 1);
+	return $self->{accident}{$schema};
+}
+
 sub _step
 {
 	my ($self, $schema) = @_;
@@ -87,6 +107,8 @@ sub _step
 		$first = $last + 1;
 	}
 	$_->output for @{ $self->{writers} };
+	$self->_have_accident($schema, $first)
+	  if $step == scaled($steps_per_gigabyte / 2);
 	$self->{server}->query('CHECKPOINT')
 	  if ($step + 1) % $steps_per_checkpoint == 0;
 	push @{ $self->{$schema} }, $self->{server}->now;
