@@ -5,12 +5,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Bench::Measure;
-use Bench::Server;
-use Digest::MD5 qw(md5_hex);
+use Bench::Server qw(slurp);
+use Carp          qw(croak);
+use Digest::MD5   qw(md5_hex);
+use IPC::Run;
 use SlotCtl::Archive
   qw(archive_conf restore_command set_restore_command push_to_archive);
-use SlotCtl::Stream qw(receive);
-use SlotCtl::Test   qw(set_config);
+use SlotCtl::Stream qw(receive_command);
+use SlotCtl::Test   qw(set_config wait_until_inactive);
 
 my $runs = 3;
 
@@ -52,15 +54,23 @@ sub catch_up
 	);
 	same($server->query('SELECT state FROM slotctl.slots'), $state);
 
+	# Through a pipe to this script, the reading would set the pace.
+	my $file = $server->node->basedir . '/stream';
+	my $command = receive_command(
+		$server->node, 's',
+		end => $backlog->{end},
+		options => { 'include-xids' => 0, 'skip-empty-xacts' => 1 });
 	my $run = timed(
 		sub {
-			scalar receive(
-				$server->node, 's',
-				end => $backlog->{end},
-				options => { 'include-xids' => 0, 'skip-empty-xacts' => 1 });
+			IPC::Run::run([ @$command, '--fsync-interval=0' ], '>', $file)
+			  or croak 'pg_recvlogical failed';
 		});
+
+	$run->{answer} = -s $file ? md5_hex(slurp($file)) : '';
+	unlink $file;
+	wait_until_inactive($server->node, 's');
 	$server->query("SELECT pg_drop_replication_slot('s')");
-	return { %$run, answer => md5_hex($run->{answer}) };
+	return $run;
 }
 
 sub catching_up
