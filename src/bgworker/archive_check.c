@@ -20,7 +20,6 @@
 #include "base/settings.h"
 #include "bgworker/archive_check.h"
 #include "history/worker_requests.h"
-#include "slot/slot_access.h"
 #include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
@@ -46,23 +45,6 @@ void
 archive_check_soon(void)
 {
 	started_at = considered_at = 0;
-}
-
-/* Where the oldest window starts, or InvalidXLogRecPtr without one. */
-static XLogRecPtr
-oldest_horizon(List *keepers)
-{
-	XLogRecPtr	oldest = InvalidXLogRecPtr;
-	ListCell   *cell;
-
-	foreach(cell, keepers)
-	{
-		const ReplicationSlot *keeper = lfirst(cell);
-
-		if (slot_is_usable(keeper) && (XLogRecPtrIsInvalid(oldest) || keeper->data.confirmed_flush < oldest))
-			oldest = keeper->data.confirmed_flush;
-	}
-	return oldest;
 }
 
 /*
@@ -99,12 +81,11 @@ is_within(TimestampTz since, TimestampTz now, int64 milliseconds)
 	return now >= since && now < TimestampTzPlusMilliseconds(since, Max(milliseconds, MIN_INTERVAL_MS));
 }
 
-/* For the launcher: starts a check if one is due.  "keepers" lists them all. */
+/* For the launcher: starts a check if one is due.  The oldest window starts at "horizon", if that is valid. */
 void
-archive_check_tick(List *keepers)
+archive_check_tick(XLogRecPtr horizon)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	XLogRecPtr	horizon = oldest_horizon(keepers);
 	bool		has_failed = worker_requests_archive_problem() != NULL;
 	CheckOrder	order = {0};
 	BackgroundWorker worker;

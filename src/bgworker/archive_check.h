@@ -5,11 +5,11 @@
 #ifndef SLOTCTL_ARCHIVE_CHECK_H
 #define SLOTCTL_ARCHIVE_CHECK_H
 
-#include "nodes/pg_list.h"
+#include "access/xlogdefs.h"
 
 #include "base/compat.h"
 
-extern void archive_check_tick(List *keepers);
+extern void archive_check_tick(XLogRecPtr horizon);
 extern void archive_check_soon(void);
 extern PGDLLEXPORT void slotctl_archive_check_main(Datum argument);
 

@@ -37,7 +37,6 @@
 #include "base/state_file.h"
 #include "bgworker/catalog_churn.h"
 #include "history/keeper.h"
-#include "slot/slot_access.h"
 #include "wal/wal_reader.h"
 
 #define CHURN_FILE PGSTAT_STAT_PERMANENT_DIRECTORY "/pg_slotctl_churn"
@@ -170,9 +169,9 @@ count_version(NameBucket *name, XLogRecPtr lsn, TimestampTz time)
 	}
 }
 
-/* A name whose versions are all from before held_lsn starts from nothing. */
+/* A name whose versions are all from before the horizon starts from nothing. */
 static void
-count_names(XLogReaderState *record, XLogRecPtr held_lsn)
+count_names(XLogReaderState *record, XLogRecPtr horizon)
 {
 	xl_xact_parsed_commit commit;
 
@@ -187,28 +186,10 @@ count_names(XLogReaderState *record, XLogRecPtr held_lsn)
 		name = &names[hash_combine(message->hashValue, murmurhash32(message->dbId)) % NAME_BUCKETS];
 		if (name->last_lsn == record->ReadRecPtr)
 			continue;
-		if (name->last_lsn < held_lsn)
+		if (name->last_lsn < horizon)
 			*name = (NameBucket) {0};
 		count_version(name, record->ReadRecPtr, commit.xact_time);
 	}
-}
-
-/* The oldest horizon of any keeper; InvalidXLogRecPtr if there is none. */
-static XLogRecPtr
-oldest_horizon(void)
-{
-	XLogRecPtr	oldest = InvalidXLogRecPtr;
-	ListCell   *cell;
-
-	foreach(cell, slots_read())
-	{
-		const ReplicationSlot *slot = lfirst(cell);
-
-		if (slot_is_keeper(slot) && slot_is_usable(slot) &&
-			(XLogRecPtrIsInvalid(oldest) || slot->data.confirmed_flush < oldest))
-			oldest = slot->data.confirmed_flush;
-	}
-	return oldest;
 }
 
 /* Is a sample of the WAL before "end" due, and does it change a catalog row? */
@@ -231,14 +212,14 @@ sample_finds_catalog_row(XLogRecPtr end)
 
 /*
  * Counts the catalog changes since the last call.  The caller has accepted
- * invalidation messages.  Without keepers, nothing needs to be counted.
+ * invalidation messages.  Without keepers, nothing needs to be counted.  The
+ * oldest window starts at "horizon", if that is valid.
  */
 void
-catalog_churn_observe(bool has_keepers)
+catalog_churn_observe(bool has_keepers, XLogRecPtr horizon)
 {
 	XLogRecPtr	end = wal_end();
 	XLogRecPtr	from;
-	XLogRecPtr	held_lsn;
 	XLogReaderState *reader;
 
 	/*
@@ -261,7 +242,6 @@ catalog_churn_observe(bool has_keepers)
 	scanned_lsn = end;
 	if (!wal_is_present(from))
 		return;
-	held_lsn = oldest_horizon();
 	reader = wal_open(from, end);
 	wal_skim(reader, SKIM_DATA);
 	while (wal_next(reader))
@@ -269,7 +249,7 @@ catalog_churn_observe(bool has_keepers)
 		if (wal_is_heap2(reader, XLOG_HEAP2_NEW_CID))
 			count_row(reader);
 		else if (wal_is_commit(reader))
-			count_names(reader, held_lsn);
+			count_names(reader, horizon);
 	}
 	wal_close(reader);
 }

@@ -73,6 +73,23 @@ read_keepers(void)
 	return keepers;
 }
 
+/* Where the oldest window starts, or InvalidXLogRecPtr without one. */
+static XLogRecPtr
+oldest_horizon(List *keepers)
+{
+	XLogRecPtr	oldest = InvalidXLogRecPtr;
+	ListCell   *cell;
+
+	foreach(cell, keepers)
+	{
+		const ReplicationSlot *keeper = lfirst(cell);
+
+		if (slot_is_usable(keeper) && (XLogRecPtrIsInvalid(oldest) || keeper->data.confirmed_flush < oldest))
+			oldest = keeper->data.confirmed_flush;
+	}
+	return oldest;
+}
+
 static bool
 is_too_old(TransactionId xmin)
 {
@@ -222,6 +239,6 @@ keeper_watch_tick(void)
 	move_guard(keepers);
 	foreach(cell, keepers)
 		shed_wal(lfirst(cell));
-	catalog_churn_observe(has_keepers);
-	archive_check_tick(keepers);
+	catalog_churn_observe(has_keepers, oldest_horizon(keepers));
+	archive_check_tick(oldest_horizon(keepers));
 }
