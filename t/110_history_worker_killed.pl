@@ -8,6 +8,20 @@ use Test::More;
 my $node = start_node('main');
 my $before = mark($node);
 
+# Slots that go while the worker writes their metadata cost no cycle at all.
+# Flushing gives them the time to.
+set_config($node, fsync => 'on');
+my $churner = session($node);
+$churner->start(
+	"SELECT pg_create_logical_replication_slot('s' || g, 'test_decoding') FROM generate_series(1, 8) g;
+	 SELECT pg_drop_replication_slot('s' || g) FROM generate_series(1, 8) g;" x 8
+);
+my ($marker, $failures) = (session($node), '');
+$failures .= ($marker->attempt('SELECT slotctl.mark()'))[1] for 1 .. 40;
+$churner->output;
+is($failures, '', 'marks go on while slots are created and dropped');
+set_config($node, fsync => 'off');
+
 my $blocker = session($node);
 $blocker->query('BEGIN; REINDEX INDEX slotctl.txn_lsn_time_create_lsn_idx');
 my $caller = session($node);
