@@ -16,6 +16,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
+#include "base/audit.h"
 #include "base/checks.h"
 #include "base/compat.h"
 #include "failover/promotion.h"
@@ -200,6 +201,7 @@ read_range(Reading *reading)
 	FunctionCallInfo fcinfo = reading->fcinfo;
 	PluginRequest *request = &reading->request;
 	SlotState	state = slot_state_of(MyReplicationSlot);
+	XLogRecPtr	from = state.confirmed_flush;
 	RestartRequest target = {0};
 	const char *refusal = NULL;
 
@@ -218,6 +220,9 @@ read_range(Reading *reading)
 			slot_move_acquired(&state, target);
 	if (refusal != NULL)
 		restart_point_refuse(&target, refusal);
+	if (reading->variant->consume && reading->restart.is_given)
+		audit_log("read slot \"%s\" from %X/%X, and so moved it from %X/%X to %X/%X", NameStr(state.name),
+				  LSN_FORMAT_ARGS(request->start), LSN_FORMAT_ARGS(from), LSN_FORMAT_ARGS(target.position));
 }
 
 /* Hands the slot, and the rest of the call, to the server's function. */

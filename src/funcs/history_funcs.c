@@ -77,8 +77,8 @@ at_transaction_end(XactEvent event, void *arg)
 {
 	if (!may_have_switched)
 		return;
-	if (event == XACT_EVENT_PRE_COMMIT && !OidIsValid(store_find(MARKS_RELATION)))
-		(void) keeper_drop();
+	if (event == XACT_EVENT_PRE_COMMIT && !OidIsValid(store_find(MARKS_RELATION)) && keeper_drop())
+		audit_log("dropped the extension and its history at %X/%X", LSN_FORMAT_ARGS(wal_now()));
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 	{
 		may_have_switched = false;

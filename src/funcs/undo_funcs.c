@@ -180,6 +180,8 @@ next_script_line(FunctionCallInfo fcinfo, bool is_redo)
 		request->is_redo = is_redo;
 		warn_of_computed_nulls(fcinfo, "If that was not meant, do not run the script.");
 		call->user_fctx = undo_script_open(request);
+		audit_log("asked for a script to %s changes that committed between %X/%X and %X/%X", is_redo ? "redo" : "undo",
+				  LSN_FORMAT_ARGS(request->query.start), LSN_FORMAT_ARGS(request->query.end));
 		RegisterExprContextCallback(result->econtext, close_script, PointerGetDatum(call->user_fctx));
 		MemoryContextSwitchTo(caller);
 	}
@@ -221,8 +223,8 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	warn_of_computed_nulls(fcinfo, count == 0 ? NULL :
 						   psprintf("If that was not meant, roll back. Once committed, the undo is taken back by slotctl.flashback('%X/%X', xids => '{%u}').",
 									LSN_FORMAT_ARGS(before), GetTopTransactionId()));
-	audit_log("undid %lld changes that committed between %X/%X and %X/%X", (long long) count,
-			  LSN_FORMAT_ARGS(request->query.start), LSN_FORMAT_ARGS(request->query.end));
+	audit_log("undid %lld changes that committed between %X/%X and %X/%X, in transaction %u", (long long) count,
+			  LSN_FORMAT_ARGS(request->query.start), LSN_FORMAT_ARGS(request->query.end), GetTopTransactionIdIfAny());
 	PG_RETURN_INT64(count);
 }
 
