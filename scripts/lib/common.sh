@@ -8,6 +8,9 @@ set -euo pipefail
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034
 jobs=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
+# The commit of version 1.0.
+# shellcheck disable=SC2034
+released=eb4a5ec
 
 # The builds that we start are not part of the make that started us.
 unset MAKEFLAGS MFLAGS MAKELEVEL
