@@ -196,18 +196,21 @@ next_script_line(FunctionCallInfo fcinfo, bool is_redo)
 	SRF_RETURN_DONE(call);
 }
 
+/* undo(): the script, a line for each call. */
 Datum
 slotctl_undo(PG_FUNCTION_ARGS)
 {
 	return next_script_line(fcinfo, false);
 }
 
+/* redo(): the same, for making the changes again. */
 Datum
 slotctl_redo(PG_FUNCTION_ARGS)
 {
 	return next_script_line(fcinfo, true);
 }
 
+/* flashback(): undoes in the caller's transaction, and returns the number of changes. */
 Datum
 slotctl_flashback(PG_FUNCTION_ARGS)
 {
@@ -228,6 +231,7 @@ slotctl_flashback(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(count);
 }
 
+/* conflicts(): what would stop that undo now.  It changes nothing. */
 Datum
 slotctl_conflicts(PG_FUNCTION_ARGS)
 {
