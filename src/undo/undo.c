@@ -23,7 +23,7 @@
 
 /* These size the Bloom filter.  More rows only make it less selective. */
 #define WAL_BYTES_PER_CHANGE 100
-#define MAX_FILTER_KB (16 * 1024)
+#define MAX_FILTER_KB (4 * 1024)
 
 /* Make an undo of the changes that committed in [start, end). */
 static Undo *
