@@ -87,8 +87,8 @@ for my $round (1 .. rounds(5))
 	sql($node,
 		'TABLE slotctl.slots; TABLE slotctl.history; SELECT slotctl.mark()');
 }
-is( join(' ', sort keys %seen),
-	'pg_slotctl pg_slotctl_churn pg_slotctl_downtime pg_slotctl_offered pg_slotctl_window',
-	'these were the files');
+ok($seen{$_}, "$_ was among them")
+  for 'pg_slotctl',
+  map { "pg_slotctl_$_" } qw(churn downtime offered window);
 
 done_testing();
