@@ -11,6 +11,7 @@ use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Archive qw(segment_of);
 use SlotCtl::Process qw(suspend resume);
+use SlotCtl::Stream  qw(is_archive_backed);
 use SlotCtl::Test;
 use SlotCtl::Wal qw(lsn_number switch_wal);
 use Time::HiRes  qw(sleep time);
@@ -570,6 +571,17 @@ sub _lose_slots
 					$self->_sweep;
 				});
 			$self->{consumers}->check;
+
+			# They need the archive until what began there has ended.
+			$writers->settle;
+			await(
+				'the slots are ordinary again',
+				sub {
+					mark($pair->primary);
+					$self->{consumers}->run;
+					not grep { is_archive_backed($pair->primary, $_) }
+					  @Torture::Consumers::slots;
+				});
 		});
 	return 1;
 }
