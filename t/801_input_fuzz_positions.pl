@@ -55,7 +55,7 @@ my @valid = (
 	$time, '2001-02-03T04:05:06Z',
 	'2001-02-03 04:05 Europe/Paris', '294276-12-31 23:59:59+00',
 	'4714-11-24 00:00+00 BC', '1/2/2003',
-	'4294967296', '18446744073709551615',
+	'04294967296', '18446744073709551615',
 	'J2451187', qw(yesterday epoch infinity -infinity));
 my $inputs = join ",\n", map { '(' . literal($_) . ')' } @valid,
   map { mutate(pick(@valid, ($lsn) x 4)) } 1 .. rounds(1000);

@@ -58,7 +58,8 @@ sub random_start
 my (@wrong, %outcomes);
 for (1 .. rounds(120))
 {
-	my $text = rand() < 0.2 ? random_start() : mutate(random_start());
+	my $is_valid = rand() < 0.3;
+	my $text = $is_valid ? random_start() : mutate(random_start());
 	my $client = SlotCtl::Replication->new($node);
 
 	utf8::encode($text);
@@ -78,7 +79,7 @@ for (1 .. rounds(120))
 		 SELECT FROM slotctl.seek_slot('abc', '$home')");
 
 	push @wrong, "$text: $position"
-	  if $position ne ($started ? expected($text) : $home);
+	  if $position ne ($started || $is_valid ? expected($text) : $home);
 	$outcomes{
 		 !$started           ? 'refused'
 		: $position eq $home ? 'left'
