@@ -34,6 +34,7 @@
 #include "base/compat.h"
 #include "restart/snapshot_file.h"
 #include "restart/snapshot_seed.h"
+#include "slot/slot_reserve.h"
 #include "wal/wal_reader.h"
 
 static void
@@ -125,11 +126,17 @@ LogicalDecodingContext *
 snapshot_seed_begin(const RestartPlan *plan, XLogRecPtr position, XLogRecPtr end,
 					bool fast_forward, List *options, LogicalOutputPluginWriterWrite write)
 {
+	bool		holds_no_wal = XLogRecPtrIsInvalid(MyReplicationSlot->data.restart_lsn);
 	LogicalDecodingContext *context;
 
+	/* So it is with a range that starts in the archive. */
+	if (holds_no_wal)
+		slot_reserve_placeholder(true);
 	context = CreateDecodingContext(position, options, fast_forward,
 									XL_ROUTINE(.page_read = NULL),
 									prepare_write, write, NULL);
+	if (holds_no_wal)
+		slot_reserve_placeholder(false);
 	context->streaming = false;
 	XLogReaderFree(context->reader);
 	snapshot_seed_context(context, plan, end);

@@ -233,6 +233,17 @@ slot_reserve_wal_if_possible(XLogRecPtr lsn)
 }
 
 /*
+ * Gives the acquired slot, which holds no WAL, a restart_lsn at the end of WAL, or
+ * takes that away again.  The server makes a decoding context only for a slot
+ * that has one.
+ */
+void
+slot_reserve_placeholder(bool wanted)
+{
+	publish_restart_lsn(wanted ? wal_end() : InvalidXLogRecPtr);
+}
+
+/*
  * A checkpoint that began to remove snapshot files before the WAL was reserved
  * could still take one that is written at lsn now.  Waits until it is seen to
  * do something else.

@@ -10,6 +10,7 @@
 extern const char *slot_reserve_wal(XLogRecPtr lsn);
 extern XLogRecPtr slot_reserve_oldest_lsn(void);
 extern XLogRecPtr slot_reserve_wal_if_possible(XLogRecPtr lsn);
+extern void slot_reserve_placeholder(bool wanted);
 extern void slot_reserve_snapshot_files(XLogRecPtr lsn);
 extern void slot_reserve_catalog(TransactionId xmin);
 
