@@ -70,8 +70,10 @@ sql($publisher, 'INSERT INTO orders VALUES (1)');
 expect_rows(1, 'the subscription runs');
 outlive_stored_lsn();
 
+# With no marks, a time is found only after a transaction that wrote something.
 set_config($publisher, wal_keep_size => "'64MB'");
-sql($publisher, 'CHECKPOINT; SELECT pg_current_xact_id(); CHECKPOINT');
+sql($publisher,
+	"CHECKPOINT; SELECT pg_logical_emit_message(true, 'p', ''); CHECKPOINT");
 my $caught_up = sql($publisher, 'SELECT now()');
 sql($publisher, 'INSERT INTO orders VALUES (2)');
 expect_rows(2, 'and applies a row after the chosen time');
