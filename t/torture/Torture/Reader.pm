@@ -192,6 +192,13 @@ sub call
 	my @got =
 	  $way =~ /^change/ ? parse_changes($output) : parse_stream($output);
 
+	# A slot gives out only what the standby has, which may be down.
+	if (my ($flushed) = $messages =~ m{"standby" has flushed (\w+/\w+)})
+	{
+		$due = min($due,
+			scalar grep { $_->{after} <= lsn_number($flushed) }
+			  $self->{record}->between($range->{start}));
+	}
 	$due -= $self->_clip_to_window($session, $oldest, $range, @got)
 	  if $way eq 'change_log';
 	return unless $self->_compare($context, $range, $due, @got);
