@@ -13,6 +13,9 @@ my $node = start_node('main', conf => 'log_statement = none');
 my $session = session($node);
 my $page = 8192;
 
+# History moves past a segment that it finds missing, but this slot does not.
+$session->query(
+	"SELECT pg_create_logical_replication_slot('holder', 'test_decoding')");
 $session->query(
 	"CREATE TABLE t (id int PRIMARY KEY, v text);
 	 ALTER TABLE t ALTER v SET STORAGE EXTERNAL; CHECKPOINT;
@@ -127,6 +130,6 @@ for my $kind (sort keys %damage)
 
 is($session->query($calls{changes}),
 	$expected{changes}, 'restored WAL is read again');
-is(slot_names($node), '', 'no slot is left');
+is(slot_names($node), 'holder', 'no other slot is left');
 
 done_testing();
