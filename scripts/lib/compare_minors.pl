@@ -12,6 +12,9 @@ use warnings FATAL => 'all';
 my %harmless =
   map { ("size $_" => 1) } qw(EState ReorderBufferChange ReorderBufferTXN);
 
+# This one grew at its end too, and undo_write.c allocates twice its size.
+$harmless{'size ResultRelInfo'} = 1;
+
 # The source's members of this name belong to other structs.
 $harmless{'offset ReorderBufferChange.node'} = 1;
 
