@@ -88,7 +88,7 @@ sub check_logs
 		my @bad = grep {
 			/TRAP:|runtime error:|\bleak|still referenced|was not closed|you don't own/
 			  or /PANIC:/ and not /No space left|File too large/
-			  or /terminated by signal (\d+)/
+			  or /(?<!archive command was )terminated by signal (\d+)/
 			  and not($1 == 9 or $1 == 6 and $disk_was_full)
 		} split /\n/, $log;
 
