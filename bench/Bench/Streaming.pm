@@ -43,7 +43,7 @@ SQL
 	my $end = $servers[0]->query('SELECT slotctl.mark()');
 
 	$_->stop('fast') for @servers;
-	output_of(qw(rsync -a --delete --exclude=postgresql.conf),
+	output_of(qw(rsync -a --ignore-times --delete --exclude=postgresql.conf),
 		map { $_->data . '/' } @servers);
 	$_->start for @servers;
 	return ($end, @servers);
