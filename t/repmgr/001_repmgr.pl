@@ -102,6 +102,9 @@ insert($two, 2);
 is((stream($two, 'cdc'))[0],
 	'1 2', 'a failover loses nothing, and stalls nobody');
 
+# Before 16, pg_rewind takes the timeline from the last checkpoint.
+sql($two, 'CHECKPOINT');
+
 # pg_rewind copies the new primary's configuration, with its port.
 local $ENV{PRIMARY} = conninfo($two);
 system_or_bail(qw(pg_ctl start -D), $one->data_dir, '-l', $one->logfile);
