@@ -118,7 +118,14 @@ sub transactions
 # The pgbenches that have been started, by process ID.
 my %clients;
 
-END { kill 'KILL', keys %clients }
+# A server that is suspended cannot be stopped.
+my @suspended;
+
+END
+{
+	kill 'KILL', keys %clients;
+	$_->signal('CONT') for @suspended;
+}
 
 # Starts pgbench, and suspends it once it is at work.  Returns its process ID.
 sub start_client
@@ -183,12 +190,13 @@ sub round
 	my $start = $ours->now;
 
 	$round{cpu} = -extension_cpu($ours);
-	$_->signal('STOP') for @servers;
+	@suspended = @servers;
+	$_->signal('STOP') for @suspended;
 	for my $side (map { $_ % 2 } 1 .. 2 * $turns)
 	{
 		$seconds[$side] += turn($pairs[$side], $pids[$side]);
 	}
-	$_->signal('CONT') for @servers;
+	$_->signal('CONT') for splice @suspended;
 	$round{cpu} += extension_cpu($ours);
 	$round{seconds} = $seconds[0];
 	@round{qw(ours peer)} =

@@ -49,14 +49,20 @@ SQL
 	return ($end, @servers);
 }
 
-# An exited process has no command line until the postmaster has waited for it.
-sub has_walsender
+# Waits until the postmaster has the CPU time of all walsenders and workers.  An
+# exited process has no command line until then.
+sub await_exits
 {
 	my ($server) = @_;
 
-	return
-	  scalar grep { slurp("/proc/$_/cmdline") =~ /walsender|\A\z/ }
-	  $server->children;
+	return await(
+		'the walsender and the workers have exited',
+		sub {
+			not grep {
+				slurp("/proc/$_/cmdline") =~
+				  /walsender|pg_slotctl worker|\A\z/
+			} $server->children;
+		});
 }
 
 # The first server has the library.  Returns the rows for each second of CPU.
@@ -66,10 +72,11 @@ sub round
 	my (@readers, @streams, @rates);
 
 	$servers[0]->restart("shared_preload_libraries = 'pg_slotctl'");
-	$servers[0]->query('SELECT slotctl.mark()');
 	$servers[1]->restart("shared_preload_libraries = ''");
 	$_->query("SELECT pg_copy_logical_replication_slot('backlog', 's')")
 	  for @servers;
+	$servers[0]->query('SELECT slotctl.mark()');
+	await_exits($_) for @servers;
 
 	my @before = map { $_->cpu_of_exited } @servers;
 	for my $side (0, 1)
@@ -87,7 +94,7 @@ sub round
 		my $server = $servers[$side];
 
 		$readers[$side]->finish or croak 'pg_recvlogical failed';
-		await('the walsender to exit', sub { not has_walsender($server) });
+		await_exits($server);
 		push @rates,
 		  $transactions *
 		  $rows_each /
