@@ -2,8 +2,8 @@
  * file_replace.c
  *	  Giving a small file new contents in one step.
  *
- * The server's durable_rename() will not do.  It reports a directory that has
- * gone, and a slot's directory can go at any moment.
+ * The server's durable_rename() flushes four times where two are enough, and
+ * does not leave it to the caller which failures to report.
  */
 #include "postgres.h"
 

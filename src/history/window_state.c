@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "storage/lwlock.h"
+
 #include "base/state_file.h"
 #include "history/keeper.h"
 #include "history/window_state.h"
@@ -42,11 +44,16 @@ window_state_write(Oid database, const WindowState *state, int elevel)
 {
 	WindowState old = window_state_read(database);
 
-	if (old.limit != state->limit || strcmp(old.detail, state->detail) != 0 ||
-		old.shared_files != state->shared_files ||
-		old.release.needed_xmin != state->release.needed_xmin ||
-		old.release.checked_xmin != state->release.checked_xmin)
-		state_file_write(state_path(database), state, sizeof(*state), elevel);
+	if (old.limit == state->limit && strcmp(old.detail, state->detail) == 0 &&
+		old.shared_files == state->shared_files &&
+		old.release.needed_xmin == state->release.needed_xmin &&
+		old.release.checked_xmin == state->release.checked_xmin)
+		return;
+
+	/* The launcher has not acquired the keeper; see slot_meta.c for the lock. */
+	LWLockAcquire(ReplicationSlotAllocationLock, LW_SHARED);
+	state_file_write(state_path(database), state, sizeof(*state), elevel);
+	LWLockRelease(ReplicationSlotAllocationLock);
 }
 
 /*

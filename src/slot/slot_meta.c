@@ -6,8 +6,10 @@
  * slot's directory.  There it shares the slot's fate: it is dropped with the
  * slot, and neither replication, pg_basebackup nor pg_rewind copies it.
  *
- * A writer need not have acquired the slot, so the directory can go away at any
- * step.  That is no error: the metadata would have gone with it.
+ * A writer need not have acquired the slot, so the directory may be gone.  That
+ * is no error: the metadata would have gone with it.  But a file that appears
+ * while the server is emptying the directory makes that fail.  So a writer holds
+ * ReplicationSlotAllocationLock, as a checkpoint does when it saves the slots.
  *
  * Each file is one line, to which later versions may only append fields.
  *
@@ -22,6 +24,7 @@
 #include "postgres.h"
 
 #include "storage/fd.h"
+#include "storage/lwlock.h"
 
 #include "base/file_replace.h"
 #include "slot/slot_meta.h"
@@ -59,10 +62,12 @@ write_line(const char *slot_name, const char *file_name, const char *line, bool 
 	char		path[MAXPGPATH];
 
 	snprintf(path, sizeof(path), "pg_replslot/%s/%s", slot_name, file_name);
+	LWLockAcquire(ReplicationSlotAllocationLock, LW_SHARED);
 	if (!file_replace(path, line, strlen(line), durable) && errno != ENOENT)
 		ereport(durable ? ERROR : LOG,
 				errcode_for_file_access(),
 				errmsg("could not write file \"%s\": %m", path));
+	LWLockRelease(ReplicationSlotAllocationLock);
 }
 
 static SlotMeta
