@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Control qw(same_stream);
+use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Test;
 use SlotCtl::Wal qw(truncate_pg_xact);
 use Test::More;
@@ -150,6 +151,14 @@ sql($node, $burn);
 wait_until($node, "SELECT $keeper_xmin <= 50000");
 is(window($start), 'f|xid_age',
 	'the window ends at half of autovacuum_freeze_max_age');
+
+# All between two of the launcher's ticks, and then nothing more.
+$start = mark($node);
+my $launcher = suspend_launcher($node);
+sql($node, $burn);
+resume($launcher);
+wait_until($node, "SELECT $keeper_xmin <= 50000");
+is(window($start), 'f|xid_age', 'also after a burst');
 
 restart_with(
 	$node,

@@ -120,6 +120,20 @@ publish(Mark *mark, const HorizonChoice *choice, List *published, List *current)
 }
 
 /*
+ * Could xmin pass its greatest age before the next mark is due, when one more
+ * mark would move it on to "next"?
+ *
+ * An xmin takes one mark to become the horizon's and another to reach the
+ * keeper.  After a burst of transactions, nothing else may come to cause those.
+ */
+static bool
+xmin_lags(TransactionId xmin, TransactionId next)
+{
+	return ReadNextTransactionId() - xmin > keeper_max_xid_age() - keeper_xids_per_mark() &&
+		TransactionIdPrecedes(xmin, next);
+}
+
+/*
  * Runs a cycle, and fills in what it finds in *result.  The caller is in a
  * transaction and holds history_lock(); this may commit the transaction and
  * start another.
@@ -154,10 +168,11 @@ db_primary_cycle(const CycleOrder *order, CycleResult *result)
 		}
 		xmin = publish(&mark, &choice, published, current);
 		result->mark_lsn = mark.lsn;
+		result->needs_mark = choice.is_releasing ||
+			xmin_lags(choice.xmin, mark.xmin) || xmin_lags(xmin, mark.horizon_xmin);
 	}
 
 	keeper_move(choice.mark.lsn, redo, xmin);
 	ReplicationSlotRelease();
-	result->needs_mark = choice.is_releasing;
 	result->awaited_xmin = window_read().awaited_xmin;
 }
