@@ -121,7 +121,8 @@ define_settings(void)
 	DefineCustomStringVariable("slotctl.standby_slot_names",
 							   "Physical slots that must have flushed a commit before consumers get it.",
 							   NULL, &slotctl_standby_slot_names, "",
-							   PGC_SIGHUP, GUC_LIST_INPUT, slot_filter_check_standbys, NULL, NULL);
+							   PGC_SIGHUP, GUC_LIST_INPUT, slot_filter_check_standbys,
+							   walsender_hooks_assign_standbys, NULL);
 	DefineCustomEnumVariable("slotctl.on_diverged_consumer",
 							 "What a consumer gets that has read past the switchpoint of a promotion.",
 							 NULL, &slotctl_on_diverged_consumer, DIVERGED_ERROR, diverged_actions,

@@ -107,4 +107,15 @@ $consumer->finish;
 unlike(ids($output), qr/3/,
 	'a shutdown ends the hold and gives nothing away');
 
+$primary->start;
+set_config($primary, 'slotctl.standby_slot_names' => "''");
+$consumer = start_consumer();
+wait_for_output($consumer, 3);
+set_config($primary, 'slotctl.standby_slot_names' => "'absent'");
+insert($primary, 4);
+wait_until_held();
+$consumer->signal('KILL');
+$consumer->finish;
+unlike(ids($output), qr/4/, 'a stream that began without the setting obeys it');
+
 done_testing();

@@ -272,23 +272,26 @@ divergence_check_new_slot(XLogRecPtr start)
  * For a streaming walsender, whenever it may have read its consumer's replies.
  * A consumer can start before the switchpoint and then discard changes up to an
  * offset that it keeps to itself.  Its first confirmation gives that away.
+ *
+ * Returns true while that confirmation is still to come.
  */
-void
+bool
 divergence_check_confirmation(void)
 {
 	XLogRecPtr	switchpoint = watched_switchpoint;
 	XLogRecPtr	confirmed;
 
 	if (XLogRecPtrIsInvalid(switchpoint))
-		return;
+		return false;
 	confirmed = MyReplicationSlot->data.confirmed_flush;
 	if (!is_past(confirmed, switchpoint))
-		return;
+		return true;
 
 	watched_switchpoint = InvalidXLogRecPtr;
 	if (is_foreign(confirmed))
 		report_divergence(timeline_before(switchpoint), confirmed,
 						  psprintf("It confirmed %X/%X, which this server never sent.", LSN_FORMAT_ARGS(confirmed)));
+	return false;
 }
 
 /*

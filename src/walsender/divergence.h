@@ -9,7 +9,7 @@
 
 extern void divergence_check_start(XLogRecPtr start);
 extern void divergence_check_new_slot(XLogRecPtr start);
-extern void divergence_check_confirmation(void);
+extern bool divergence_check_confirmation(void);
 extern void divergence_note_read(const char *slot_name);
 
 #endif							/* SLOTCTL_DIVERGENCE_H */

@@ -95,8 +95,11 @@ reader_check_stream(XLogRecPtr offset)
 		divergence_check_new_slot(offset);
 }
 
-/* For a streaming walsender, whenever it may have read its consumer's replies. */
-void
+/*
+ * For a streaming walsender, whenever it may have read its consumer's replies.
+ * Returns false once this stream has nothing left to be checked.
+ */
+bool
 reader_check_progress(void)
 {
 	if (began_in_recovery && !RecoveryInProgress())
@@ -106,7 +109,7 @@ reader_check_progress(void)
 		promotion_make_original(NameStr(MyReplicationSlot->data.name));
 		divergence_check_start(offset_in_recovery);
 	}
-	divergence_check_confirmation();
+	return divergence_check_confirmation() || began_in_recovery;
 }
 
 /*

@@ -9,7 +9,7 @@
 
 extern void reader_check_connection(void);
 extern void reader_check_stream(XLogRecPtr offset);
-extern void reader_check_progress(void);
+extern bool reader_check_progress(void);
 
 extern void reader_check_function(Oid function);
 extern void reader_check_call(const char *slot_name);

@@ -6,6 +6,10 @@
  * client are wrapped, and the messages that it sends tell what it is about to
  * do.  README.md shows the way of a connection through them.
  *
+ * Two of the methods are called for every row, where even an empty wrapper costs
+ * half a percent.  Those wrappers remove themselves when they find no work, and
+ * are put back when there may be some.
+ *
  * A physical walsender can drop a logical slot too, so the ends of its commands
  * are watched, and nothing else.
  */
@@ -19,6 +23,7 @@
 #include "replication/walsender.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
 #include "history/slot_watch.h"
 #include "walsender/archive_stream.h"
 #include "walsender/plugin_links.h"
@@ -60,22 +65,12 @@ before_next_command(void)
 		plugin_links_enable();
 }
 
-static int
-wrapped_putmessage(char type, const char *message, size_t length)
-{
-	if (type == READY_FOR_QUERY && am_db_walsender)
-		before_next_command();
-	else if (type == COMMAND_COMPLETE)
-		slot_watch_command_end(message);
-	else if (type == COPY_BOTH_RESPONSE && am_db_walsender && is_decoding() && !plugin_wrapper_is_active())
-		stream_start_unwrapped();
-	return server_methods->putmessage(type, message, length);
-}
-
 static void
 wrapped_putmessage_noblock(char type, const char *message, size_t length)
 {
-	if (type == COPY_DATA && is_decoding())
+	if (slotctl_standby_slot_names[0] == '\0')
+		wrapped_methods.putmessage_noblock = server_methods->putmessage_noblock;
+	else if (type == COPY_DATA && is_decoding())
 		standby_wait_before_message(message, length);
 	server_methods->putmessage_noblock(type, message, length);
 }
@@ -83,9 +78,33 @@ wrapped_putmessage_noblock(char type, const char *message, size_t length)
 static int
 wrapped_flush_if_writable(void)
 {
-	if (is_decoding())
-		reader_check_progress();
+	if (is_decoding() && !reader_check_progress())
+		wrapped_methods.flush_if_writable = server_methods->flush_if_writable;
 	return server_methods->flush_if_writable();
+}
+
+static int
+wrapped_putmessage(char type, const char *message, size_t length)
+{
+	if (type == READY_FOR_QUERY && am_db_walsender)
+		before_next_command();
+	else if (type == COMMAND_COMPLETE)
+		slot_watch_command_end(message);
+	else if (type == COPY_BOTH_RESPONSE && am_db_walsender && is_decoding())
+	{
+		if (!plugin_wrapper_is_active())
+			stream_start_unwrapped();
+		wrapped_methods.flush_if_writable = wrapped_flush_if_writable;
+	}
+	return server_methods->putmessage(type, message, length);
+}
+
+/* The assign hook of slotctl.standby_slot_names. */
+void
+walsender_hooks_assign_standbys(const char *names, void *extra)
+{
+	if (am_db_walsender)
+		wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
 }
 
 static void
@@ -107,7 +126,6 @@ wrap_connection(void)
 		return;
 
 	wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
-	wrapped_methods.flush_if_writable = wrapped_flush_if_writable;
 	next_parse_hook = post_parse_analyze_hook;
 	post_parse_analyze_hook = on_sql_statement;
 }

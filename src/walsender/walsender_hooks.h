@@ -6,5 +6,6 @@
 #define SLOTCTL_WALSENDER_HOOKS_H
 
 extern void walsender_hooks_install(void);
+extern void walsender_hooks_assign_standbys(const char *names, void *extra);
 
 #endif							/* SLOTCTL_WALSENDER_HOOKS_H */
