@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
-use SlotCtl::Process qw(suspend_launcher resume);
+use SlotCtl::Process qw(bytes_read_by suspend_launcher resume);
 use SlotCtl::Test;
 use IPC::Run;
 use SlotCtl::Wal qw(switch_wal);
@@ -101,5 +101,20 @@ for my $load (qw(idle busy))
 	pass("new slots are synced while the primary is $load");
 }
 sql($primary, 'SELECT pg_terminate_backend(' . $writer->pid . ')');
+$_->stop for $primary, $standby;
+
+($primary, $standby) = start_pair('reading');
+$launcher = sql($standby,
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'");
+SKIP:
+{
+	my $before = bytes_read_by($launcher) // skip 'needs /proc', 1;
+
+	sql($primary, 'INSERT INTO t SELECT generate_series(1, 100000)');
+	make_slot($primary, 'late');
+	wait_for_sync($primary, $standby, 'late');
+	cmp_ok(bytes_read_by($launcher) - $before, '<', 4 << 20,
+		"a mark does not make the standby's launcher read the 12MB before it");
+}
 
 done_testing();

@@ -192,6 +192,13 @@ count_names(XLogReaderState *record, XLogRecPtr horizon)
 	}
 }
 
+/* The invalidation message that is being accepted is our own, and tells of no catalog change. */
+void
+catalog_churn_ignore_message(void)
+{
+	messages_seen++;
+}
+
 /* Is a sample of the WAL before "end" due, and does it change a catalog row? */
 static bool
 sample_finds_catalog_row(XLogRecPtr end)

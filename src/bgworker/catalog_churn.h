@@ -9,6 +9,7 @@
 
 extern void catalog_churn_load(void);
 extern void catalog_churn_save(void);
+extern void catalog_churn_ignore_message(void);
 extern void catalog_churn_observe(bool has_keepers, XLogRecPtr horizon);
 extern XLogRecPtr catalog_churn_release_lsn(void);
 

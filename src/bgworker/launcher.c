@@ -71,6 +71,8 @@ on_standby_wakeup(Oid oid)
 {
 	ListCell   *cell;
 
+	if (find_database(oid) != NULL)
+		catalog_churn_ignore_message();
 	foreach(cell, databases)
 	{
 		Database   *database = lfirst(cell);

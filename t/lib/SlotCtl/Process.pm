@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 
 our @EXPORT_OK =
-  qw(has_proc kilobytes bytes_read suspend suspend_launcher resume);
+  qw(has_proc kilobytes bytes_read bytes_read_by suspend suspend_launcher resume);
 
 my %suspended;
 
@@ -24,18 +24,24 @@ sub kilobytes
 	return (slurp_file("/proc/$pid/status") =~ /^$figure:\s*(\d+)/m)[0];
 }
 
-# How many bytes a session's backend reads to run some SQL: a measure of work
-# that does not depend on load.  Undefined where the system does not tell.
+# How many bytes a process has read: a measure of work that does not depend on
+# load.  Undefined where the system does not tell.
+sub bytes_read_by
+{
+	my ($pid) = @_;
+
+	return unless -r "/proc/$pid/io";
+	return (slurp_file("/proc/$pid/io") =~ /rchar: (\d+)/)[0];
+}
+
+# The same for what a session's backend reads to run some SQL.
 sub bytes_read
 {
 	my ($session, $sql) = @_;
-	my $file = '/proc/' . $session->pid . '/io';
+	my $before = bytes_read_by($session->pid) // return;
 
-	return unless -r $file;
-	my ($before) = slurp_file($file) =~ /rchar: (\d+)/;
 	$session->query($sql);
-	my ($after) = slurp_file($file) =~ /rchar: (\d+)/;
-	return $after - $before;
+	return bytes_read_by($session->pid) - $before;
 }
 
 # Stops a process while it sleeps: in the middle of its work it could hold a lock.
