@@ -2,8 +2,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Fcntl qw(O_NONBLOCK O_RDWR S_IRWXU);
-use POSIX qw(mkfifo);
+use Fcntl            qw(O_NONBLOCK O_RDWR S_IRWXU);
+use POSIX            qw(mkfifo);
 use SlotCtl::Process qw(has_proc);
 use SlotCtl::Test;
 use Test::More;
@@ -24,12 +24,17 @@ mark($node);
 my $pid = $writer->pid;
 my $path = "$directory/s/pg_slotctl_offered.$pid";
 mkfifo($path, S_IRWXU) or die "could not make $path: $!";
-sysopen my $pipe, $path, O_RDWR | O_NONBLOCK or die "could not open $path: $!";
+sysopen my $pipe, $path, O_RDWR | O_NONBLOCK
+  or die "could not open $path: $!";
 1 while syswrite $pipe, 'x' x 4096;
 $writer->start(
 	"SELECT FROM pg_replication_slot_advance('s', pg_current_wal_lsn())");
-await('the writer has opened the pipe',
-	sub { grep { (readlink() // '') =~ /pg_slotctl_offered/ } glob "/proc/$pid/fd/*" });
+await(
+	'the writer has opened the pipe',
+	sub {
+		grep { (readlink() // '') =~ /pg_slotctl_offered/ }
+		  glob "/proc/$pid/fd/*";
+	});
 
 $dropper->start("SELECT FROM pg_drop_replication_slot('s')");
 await(

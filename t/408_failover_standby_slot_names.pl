@@ -116,6 +116,7 @@ insert($primary, 4);
 wait_until_held();
 $consumer->signal('KILL');
 $consumer->finish;
-unlike(ids($output), qr/4/, 'a stream that began without the setting obeys it');
+unlike(ids($output), qr/4/,
+	'a stream that began without the setting obeys it');
 
 done_testing();

@@ -105,7 +105,8 @@ $_->stop for $primary, $standby;
 
 ($primary, $standby) = start_pair('reading');
 $launcher = sql($standby,
-	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'");
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_slotctl launcher'"
+);
 SKIP:
 {
 	my $before = bytes_read_by($launcher) // skip 'needs /proc', 1;
@@ -113,8 +114,12 @@ SKIP:
 	sql($primary, 'INSERT INTO t SELECT generate_series(1, 100000)');
 	make_slot($primary, 'late');
 	wait_for_sync($primary, $standby, 'late');
-	cmp_ok(bytes_read_by($launcher) - $before, '<', 4 << 20,
-		"a mark does not make the standby's launcher read the 12MB before it");
+	cmp_ok(
+		bytes_read_by($launcher) - $before,
+		'<',
+		4 << 20,
+		"a mark does not make the standby's launcher read the 12MB before it"
+	);
 }
 
 done_testing();

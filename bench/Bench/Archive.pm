@@ -22,9 +22,7 @@ sub with_backlog
 	my ($name) = @_;
 	my $server = Bench::Server->new($name);
 
-	$server->configure(archive_conf($server->node));
-	$server->stop('fast');
-	$server->start;
+	$server->restart(archive_conf($server->node));
 	$server->query(
 		'CREATE TABLE events (id int PRIMARY KEY, body text); SELECT slotctl.mark()'
 	);
