@@ -49,6 +49,12 @@ append_bytes(StringInfo out, const void *data, int length)
 	out->len += length;
 }
 
+static inline void
+append_string(StringInfo out, const char *string)
+{
+	append_bytes(out, string, strlen(string));
+}
+
 #define append_constant(out, string) append_bytes(out, "" string, sizeof(string) - 1)
 
 #endif							/* SLOTCTL_APPEND_H */

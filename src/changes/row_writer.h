@@ -55,7 +55,7 @@ row_writer_text(RowWriter *writer, ChangeColumn column, const char *value)
 		return;
 
 	row_writer_begin_field(writer, column);
-	append_bytes(writer->out, value, strlen(value));
+	append_string(writer->out, value);
 	row_writer_end_field(writer);
 }
 

@@ -25,6 +25,9 @@
 #define WAL_BYTES_PER_CHANGE 100
 #define MAX_FILTER_KB (4 * 1024)
 
+/* This much is kept from one step to the next, so that few call malloc(). */
+#define STEP_MEMORY (32 * 1024)
+
 /* Make an undo of the changes that committed in [start, end). */
 static Undo *
 read_part(const UndoRequest *request, XLogRecPtr start, XLogRecPtr end)
@@ -37,7 +40,8 @@ read_part(const UndoRequest *request, XLogRecPtr start, XLogRecPtr end)
 	undo->request = *request;
 	undo->verb = request->is_redo ? "redo" : "undo";
 	undo->context = context;
-	undo->step_context = AllocSetContextCreate(context, "pg_slotctl undo step", ALLOCSET_DEFAULT_SIZES);
+	undo->step_context = AllocSetContextCreate(context, "pg_slotctl undo step", STEP_MEMORY,
+											   ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	undo->shapes = hash_table_create("pg_slotctl undo shapes", sizeof(uint64), sizeof(UndoShape), context);
 	undo->tables_by_oid = hash_table_create("pg_slotctl undo tables", sizeof(Oid), sizeof(UndoTable), context);
 	undo->seen_xids = palloc0(Max(request->query.nxids, 0) * sizeof(bool));

@@ -70,6 +70,7 @@ typedef struct UndoTable
 	Bitmapset  *updated;		/* attribute numbers */
 	Bitmapset  *compared;
 	bool	   *may_be_large_object;	/* by column; NULL if there is none */
+	const char *conflict_opening;	/* see undo_sql.c; NULL until needed */
 	struct UndoStep *step;		/* reused for each change */
 	struct TableAccess *access; /* see undo_access.h */
 } UndoTable;

@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "base/append.h"
 #include "base/compat.h"
 #include "deparse/row_json.h"
 #include "undo/undo_access.h"
@@ -17,40 +18,66 @@
 /* An error has a line for at most this many columns. */
 #define MAX_LINES 10
 
-static char *
-show_value(Column *column, NullableDatum value)
+static void
+append_value(StringInfo out, Column *column, NullableDatum value)
 {
-	ValueText	text;
-	int			shown;
+	ValueRoom	room;
+	ValueText	text = value.isnull ? (ValueText) {"null", 4} : value_text_in(&column->type, value.value, &room);
 
-	if (value.isnull)
-		return "null";
-	text = value_text(&column->type, value.value);
-	shown = pg_mbcliplen(text.data, text.length, UNDO_SHOWN_BYTES);
-	return psprintf("%s%s", pnstrdup(text.data, shown), shown < text.length ? "..." : "");
+	if (text.length <= UNDO_SHOWN_BYTES)
+		append_bytes(out, text.data, text.length);
+	else
+	{
+		append_bytes(out, text.data, pg_mbcliplen(text.data, text.length, UNDO_SHOWN_BYTES));
+		append_constant(out, "...");
+	}
 }
 
 static char *
-show_columns(const TableDesc *table, const RowImage *image, const bool *columns)
+show_value(Column *column, NullableDatum value)
 {
-	StringInfoData names;
-	StringInfoData values;
+	StringInfoData out;
 
-	initStringInfo(&names);
-	initStringInfo(&values);
+	initStringInfo(&out);
+	append_value(&out, column, value);
+	return pnstrdup(out.data, out.len);
+}
+
+/* Append the names of some columns, with commas between them. */
+void
+undo_append_names(StringInfo out, const TableDesc *table, const bool *columns)
+{
+	int			start = out->len;
+
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		if (!columns[i])
 			continue;
-		if (names.len > 0)
-		{
-			appendStringInfoString(&names, ", ");
-			appendStringInfoString(&values, ", ");
-		}
-		appendStringInfoString(&names, table->columns[i].sql_name);
-		appendStringInfoString(&values, show_value(&table->columns[i], row_image_value(image, i)));
+		if (out->len > start)
+			append_constant(out, ", ");
+		append_bytes(out, table->columns[i].sql_name, table->columns[i].sql_name_length);
 	}
-	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+/* Append the values of some columns, as "(a, b)=(1, 2)". */
+void
+undo_append_values(StringInfo out, const TableDesc *table, const RowImage *image, const bool *columns)
+{
+	bool		any = false;
+
+	append_constant(out, "(");
+	undo_append_names(out, table, columns);
+	append_constant(out, ")=(");
+	for (int i = 0; i < table->ncolumns; i++)
+	{
+		if (!columns[i])
+			continue;
+		if (any)
+			append_constant(out, ", ");
+		append_value(out, &table->columns[i], row_image_value(image, i));
+		any = true;
+	}
+	appendStringInfoCharMacro(out, ')');	/* which also terminates it */
 }
 
 /* The columns that name the row in a version of the step. */
@@ -69,18 +96,11 @@ naming_columns(const UndoStep *step, const RowImage *image)
 	return OidIsValid(table->key_index) ? columns : image->known;
 }
 
-/* The values that a step expects in some columns, as "(a, b)=(1, 2)". */
-char *
-undo_describe_values(const UndoStep *step, const bool *columns)
+/* Append the values that name the row in a version of the step, in the same form. */
+void
+undo_append_row(StringInfo out, const UndoStep *step, const RowImage *version)
 {
-	return show_columns(step->table->desc, &step->from, columns);
-}
-
-/* The row that a step expects, in the same form. */
-char *
-undo_describe_row(const UndoStep *step)
-{
-	return undo_describe_values(step, naming_columns(step, &step->from));
+	undo_append_values(out, step->table->desc, version, naming_columns(step, version));
 }
 
 static const RowImage *
@@ -91,11 +111,20 @@ named_version(const UndoConflict *conflict)
 }
 
 static char *
+show_row(const UndoConflict *conflict)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	undo_append_row(&out, conflict->step, named_version(conflict));
+	return out.data;
+}
+
+static char *
 describe_conflict(const UndoConflict *conflict)
 {
 	const UndoStep *step = conflict->step;
-	const RowImage *version = named_version(conflict);
-	const char *row = show_columns(step->table->desc, version, naming_columns(step, version));
+	const char *row = show_row(conflict);
 	const char *writer = psprintf("transaction %u at %X/%X", step->change->xid,
 								  LSN_FORMAT_ARGS(step->change->lsn));
 	Column	   *column = conflict->column >= 0 ? &step->table->desc->columns[conflict->column] : NULL;

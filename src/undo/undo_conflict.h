@@ -20,8 +20,10 @@
 /* The columns of conflicts(). */
 #define CONFLICT_COLUMNS 7
 
-extern char *undo_describe_values(const UndoStep *step, const bool *columns);
-extern char *undo_describe_row(const UndoStep *step);
+extern void undo_append_names(StringInfo out, const TableDesc *table, const bool *columns);
+extern void undo_append_values(StringInfo out, const TableDesc *table, const RowImage *image,
+							   const bool *columns);
+extern void undo_append_row(StringInfo out, const UndoStep *step, const RowImage *version);
 extern char *undo_conflict_detail(List *conflicts);
 extern void undo_conflict_raise(List *conflicts);
 extern void undo_conflict_values(const UndoConflict *conflict, pg_tz *zone, Datum *values, bool *isnull);

@@ -15,6 +15,14 @@
 #include "undo/undo_rows.h"
 #include "undo/undo_sql.h"
 
+typedef struct PrintedValue
+{
+	ValueText	text;
+	ValueRoom	room;
+} PrintedValue;
+
+static const ValueText null_text = {0};
+
 /* A DO statement, quoted with a tag that its body does not hold. */
 char *
 undo_sql_block(const char *body)
@@ -30,11 +38,11 @@ undo_sql_block(const char *body)
 
 	initStringInfo(&line);
 	append_constant(&line, "DO ");
-	append_bytes(&line, tag, strlen(tag));
+	append_string(&line, tag);
 	append_constant(&line, " #variable_conflict use_column ");
-	append_bytes(&line, body, strlen(body));
+	append_string(&line, body);
 	append_constant(&line, " ");
-	append_bytes(&line, tag, strlen(tag));
+	append_string(&line, tag);
 	appendStringInfoChar(&line, ';');
 	return line.data;
 }
@@ -42,11 +50,11 @@ undo_sql_block(const char *body)
 static void
 append_option(StringInfo out, const char *name, const char *value)
 {
-	append_bytes(out, name, strlen(name));
+	append_string(out, name);
 	literal_write(out, value, strlen(value));
 }
 
-/* Append a RAISE statement, less its semicolon.  It ends with the detail. */
+/* Append a RAISE statement, less its semicolon.  The detail and the hint may be NULL. */
 void
 undo_sql_raise(StringInfo out, int sqlstate, const char *message, const char *detail, const char *hint)
 {
@@ -54,17 +62,20 @@ undo_sql_raise(StringInfo out, int sqlstate, const char *message, const char *de
 	append_option(out, " USING MESSAGE = ", message);
 	if (hint != NULL)
 		append_option(out, ", HINT = ", hint);
-	append_option(out, ", DETAIL = ", detail);
+	if (detail != NULL)
+		append_option(out, ", DETAIL = ", detail);
 }
 
 static const ValueText *
 print_value(const UndoStep *step, const RowImage *image, int i)
 {
-	ValueText  *text = palloc0(sizeof(ValueText));
+	PrintedValue *printed;
 
-	if (!image->isnull[i])
-		*text = value_text(&step->table->desc->columns[i].type, image->values[i]);
-	return text;
+	if (image->isnull[i])
+		return &null_text;
+	printed = palloc(sizeof(PrintedValue));
+	printed->text = value_text_in(&step->table->desc->columns[i].type, image->values[i], &printed->room);
+	return &printed->text;
 }
 
 /* A statement that finds the step's row, and compares its values if "guarded". */
@@ -133,38 +144,79 @@ undo_sql_check(Undo *undo, const UndoStep *step)
 	return sql.data;
 }
 
+/* Append the start of a RAISE for a conflict, up to the detail. */
+static void
+append_conflict_opening(StringInfo out, const Undo *undo, UndoTable *table)
+{
+	if (table->conflict_opening == NULL)
+	{
+		StringInfo	opening = makeStringInfo();
+
+		undo_sql_raise(opening, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+					   psprintf(UNDO_CONFLICT_MESSAGE, undo->verb, table->desc->sql_name), NULL, NULL);
+		table->conflict_opening = MemoryContextStrdup(undo->context, opening->data);
+	}
+	append_string(out, table->conflict_opening);
+	append_constant(out, ", DETAIL = ");
+}
+
+/* Append the words that say when the row was as the step expects it. */
+static void
+append_moment(StringInfo out, const Undo *undo, const UndoStep *step)
+{
+	append_string(out, undo->request.is_redo ? "before" : "after");
+	appendStringInfo(out, " transaction %u at %X/%X", step->change->xid, LSN_FORMAT_ARGS(step->change->lsn));
+}
+
+/* Append an expression for the end of a sentence about what the row has now. */
+static void
+append_lookup(StringInfo out, const UndoStep *step)
+{
+	const TableDesc *table = step->table->desc;
+
+	append_constant(out, "coalesce((SELECT 'has ' || pg_catalog.format('%s.', ROW(");
+	undo_append_names(out, table, step->compared);
+	append_constant(out, ")) FROM ONLY ");
+	append_bytes(out, table->sql_name, table->sql_name_length);
+	dml_deparse_where(out, make_statement(step, false));
+	append_constant(out, "), 'is gone.')");
+}
+
 /* Append a RAISE that names the row and its expected values, and looks up those it has. */
 static void
 append_conflict(StringInfo out, const Undo *undo, const UndoStep *step)
 {
-	const TableDesc *table = step->table->desc;
-	const char *message = psprintf(UNDO_CONFLICT_MESSAGE, undo->verb, table->sql_name);
-	const char *change = psprintf("%s transaction %u at %X/%X", undo->request.is_redo ? "before" : "after",
-								  step->change->xid, LSN_FORMAT_ARGS(step->change->lsn));
-	const char *separator = "";
+	StringInfoData detail;
 
-	if (step->conflicts != NIL || !step->by_key)
+	initStringInfo(&detail);
+	if (step->conflicts != NIL)
+		append_string(&detail, undo_conflict_detail(step->conflicts));
+	else if (step->by_key)
 	{
-		undo_sql_raise(out, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message,
-					   step->conflicts != NIL ? undo_conflict_detail(step->conflicts) :
-					   psprintf("No row has %s, as one had %s.", undo_describe_row(step), change), NULL);
-		return;
+		append_constant(&detail, "Row ");
+		undo_append_row(&detail, step, &step->from);
+		append_constant(&detail, " had ");
+		undo_append_values(&detail, step->table->desc, &step->from, step->compared);
+		append_constant(&detail, " ");
+		append_moment(&detail, undo, step);
+		append_constant(&detail, ", but now ");
+	}
+	else
+	{
+		append_constant(&detail, "No row has ");
+		undo_append_row(&detail, step, &step->from);
+		append_constant(&detail, ", as one had ");
+		append_moment(&detail, undo, step);
+		append_constant(&detail, ".");
 	}
 
-	undo_sql_raise(out, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message,
-				   psprintf("Row %s had %s %s, but now ", undo_describe_row(step),
-							undo_describe_values(step, step->compared), change), NULL);
-	appendStringInfoString(out, " || coalesce((SELECT 'has ' || pg_catalog.format('%s.', ROW(");
-	for (int i = 0; i < table->ncolumns; i++)
+	append_conflict_opening(out, undo, step->table);
+	literal_write(out, detail.data, detail.len);
+	if (step->conflicts == NIL && step->by_key)
 	{
-		if (!step->compared[i])
-			continue;
-		appendStringInfo(out, "%s%s", separator, table->columns[i].sql_name);
-		separator = ", ";
+		append_constant(out, " || ");
+		append_lookup(out, step);
 	}
-	appendStringInfo(out, ")) FROM ONLY %s", table->sql_name);
-	dml_deparse_where(out, make_statement(step, false));
-	appendStringInfoString(out, "), 'is gone.')");
 }
 
 /* Append a statement that inserts the row which an update step should have found. */
@@ -292,12 +344,11 @@ undo_sql_end_move(StringInfo block, const Undo *undo, const UndoStep *step)
 		statement->expressions = palloc0(step->table->desc->ncolumns * sizeof(char *));
 		for (int i = 0; i < step->table->desc->ncolumns; i++)
 		{
-			static const ValueText null = {0};
 			int			source = undo_ignore_source(step, i);
 
 			if (source < 0)
 				continue;
-			statement->assign[i] = &null;
+			statement->assign[i] = &null_text;
 			statement->expressions[i] = psprintf("moved.c%d", source + 1);
 		}
 
