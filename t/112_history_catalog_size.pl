@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Control qw(same_stream);
-use SlotCtl::Process qw(suspend_launcher resume);
+use SlotCtl::Process qw(suspend suspend_launcher resume);
 use SlotCtl::Test;
 use SlotCtl::Wal qw(truncate_pg_xact);
 use Test::More;
@@ -159,6 +159,29 @@ sql($node, $burn);
 resume($launcher);
 wait_until($node, "SELECT $keeper_xmin <= 50000");
 is(window($start), 'f|xid_age', 'also after a burst');
+
+# The first of the marks that this takes is written, and the next cycle fails.
+my $locker = session($node);
+my $lock = 'BEGIN; REINDEX INDEX slotctl.txn_lsn_time_create_lsn_idx';
+my $workers =
+  "FROM pg_stat_activity WHERE backend_type = 'pg_slotctl worker'";
+my $blocked = "$workers AND wait_event_type = 'Lock'";
+$start = mark($node);
+suspend_launcher($node);
+sql($node, $burn);
+$locker->query($lock);
+resume($launcher);
+wait_until($node, "SELECT true $blocked");
+suspend($launcher);
+$locker->query('ROLLBACK');
+wait_until($node, "SELECT count(*) = 0 $workers");
+$locker->query($lock);
+resume($launcher);
+wait_until($node, "SELECT pg_terminate_backend(pid) $blocked");
+$locker->query('ROLLBACK');
+wait_until($node, "SELECT $keeper_xmin <= 50000");
+is(window($start), 'f|xid_age', 'also if a cycle fails on the way');
+$locker->quit;
 
 restart_with(
 	$node,

@@ -48,6 +48,10 @@ report_result(Database *database, const Tick *tick, uint64 ticket, CycleResult *
 		database->failing_since = database->waiting_since != 0 ? database->waiting_since : tick->now;
 	result->is_stalled = !result->succeeded && has_passed(tick, database->failing_since, PATIENCE_MS);
 
+	/* A mark that the keeper waits for is still owed after a failure. */
+	if (!result->succeeded)
+		result->needs_mark |= database->result.needs_mark;
+
 	if (result->is_stalled && result->enabled && database->listed &&
 		(!database->result.is_stalled || strcmp(result->problem, database->result.problem) != 0))
 		ereport(WARNING,

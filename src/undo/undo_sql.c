@@ -17,7 +17,7 @@
 
 typedef struct PrintedValue
 {
-	ValueText	text;
+	ValueText text;
 	ValueRoom	room;
 } PrintedValue;
 
