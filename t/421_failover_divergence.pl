@@ -4,13 +4,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Failover;
+use SlotCtl::Process qw(suspend resume);
 use SlotCtl::Replication;
 use SlotCtl::Test;
 use SlotCtl::Wal qw(lsn_number);
 use Test::More;
 
 my @slots = qw(plus_one plus_length advanced silent sought change healthy
-  confirms polled remade placed afresh early early_ahead);
+  confirms leaves polled remade placed afresh early early_ahead);
 my ($old, $new) = start_pair('diverge');
 
 make_slot($old, $_) for @slots;
@@ -204,5 +205,19 @@ like(
 	'a first confirmation from the old timeline ends the stream');
 wait_until_inactive($new, 'confirms');
 refused('confirms', [], '', 'and the consumer stays refused');
+
+# The walsender finds both messages at once, and so flushes nothing between them.
+$client = SlotCtl::Replication->new($new);
+$client->start_stream('leaves');
+ok($client->has_started, 'another such consumer starts');
+my $walsender = sql($new,
+	"SELECT active_pid FROM pg_replication_slots WHERE slot_name = 'leaves'");
+suspend($walsender);
+$client->confirm($offset);
+$client->terminate;
+resume($walsender);
+wait_until_inactive($new, 'leaves');
+refused('leaves', [], '',
+	'it is refused although it left right after confirming');
 
 done_testing();

@@ -21,11 +21,13 @@
 #include "parser/analyze.h"
 #include "replication/slot.h"
 #include "replication/walsender.h"
+#include "storage/ipc.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
 #include "history/slot_watch.h"
 #include "walsender/archive_stream.h"
+#include "walsender/divergence.h"
 #include "walsender/plugin_links.h"
 #include "walsender/plugin_wrapper.h"
 #include "walsender/reader_checks.h"
@@ -115,6 +117,18 @@ on_sql_statement(ParseState *state, Query *query, JumbleState *jumble)
 		next_parse_hook(state, query, jumble);
 }
 
+/*
+ * A walsender that finds its client gone exits at once, with no flush after the
+ * last replies.  It still has its slot here.  An error becomes FATAL, and the
+ * exit goes on.  After another error, it may be unsafe to take locks.
+ */
+static void
+on_exit_walsender(int code, Datum argument)
+{
+	if (code == 0 && is_decoding())
+		(void) divergence_check_confirmation();
+}
+
 static void
 wrap_connection(void)
 {
@@ -128,6 +142,7 @@ wrap_connection(void)
 	wrapped_methods.putmessage_noblock = wrapped_putmessage_noblock;
 	next_parse_hook = post_parse_analyze_hook;
 	post_parse_analyze_hook = on_sql_statement;
+	before_shmem_exit(on_exit_walsender, (Datum) 0);
 }
 
 static void

@@ -91,6 +91,14 @@ sub read_until_error
 	return ($self->_read_until('E'))[1] =~ tr/\0/\n/r;
 }
 
+# Asks the server to end the connection.
+sub terminate
+{
+	my ($self) = @_;
+
+	return $self->_send('X', '');
+}
+
 # Ends the connection with no goodbye.
 sub disconnect
 {
