@@ -183,6 +183,19 @@ wait_until($node, "SELECT $keeper_xmin <= 50000");
 is(window($start), 'f|xid_age', 'also if a cycle fails on the way');
 $locker->quit;
 
+# An interrupted DROP DATABASE can leave this mark, and the database's slots.
+sql($node, 'CREATE DATABASE half TEMPLATE postgres');
+wait_for_history($node, db => 'half');
+sql($node, "UPDATE pg_database SET datconnlimit = -2 WHERE datname = 'half'");
+sql($node, $burn);
+wait_until($node, "SELECT $keeper_xmin <= 50000");
+is( sql($node,
+		"SELECT age(catalog_xmin) <= 50000 FROM pg_replication_slots WHERE database = 'half'"
+	),
+	't',
+	'also in a database that is half dropped');
+sql($node, 'DROP DATABASE half');
+
 restart_with(
 	$node,
 	'max_worker_processes = 1',

@@ -243,6 +243,13 @@ db_schedule_by_urgency(const ListCell *a, const ListCell *b)
 	return timestamp_cmp_internal(left->started_at, right->started_at);
 }
 
+/* A worker would fail to connect, or hang and keep others from starting. */
+static bool
+is_out_of_reach(const Database *database)
+{
+	return database->is_half_dropped || keeper_database_is_locked(database->oid);
+}
+
 /*
  * Starts a cycle if one is due and can run.  If the database has gone without
  * one for too long, makes its keeper let go of catalog rows from outside.
@@ -255,8 +262,7 @@ db_schedule_start(Database *database, const Tick *tick)
 	if (waiting && database->overdue_since == 0)
 		database->overdue_since = tick->now;
 
-	/* A worker would hang on connecting, and keep others from starting. */
-	if (waiting && free_result_index() >= 0 && !keeper_database_is_locked(database->oid) &&
+	if (waiting && free_result_index() >= 0 && !is_out_of_reach(database) &&
 		!start_cycle(database, tick, free_result_index()))
 		note_lack_of_worker(database, tick);
 	if (database->overdue_since != 0 && has_passed(tick, database->overdue_since, PATIENCE_MS))

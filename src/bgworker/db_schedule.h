@@ -26,6 +26,7 @@ typedef struct Database
 	Oid			oid;
 	NameData	name;
 	Oid			tablespace;
+	bool		is_half_dropped;	/* so nobody can connect to it */
 	bool		listed;			/* seen in the latest scan of pg_database */
 
 	bool		due;			/* a cycle is needed, whatever the activity */

@@ -95,9 +95,9 @@ list_database(Form_pg_database row)
 
 	/*
 	 * Connecting to one that allows it to nobody could get in the way of a
-	 * copy.
+	 * copy.  But every keeper must obey the limits.
 	 */
-	if (database_is_half_dropped(row) || (!row->datallowconn && keeper_read(row->oid) == NULL))
+	if ((database_is_half_dropped(row) || !row->datallowconn) && keeper_read(row->oid) == NULL)
 		return;
 	if (database == NULL)
 	{
@@ -116,6 +116,7 @@ list_database(Form_pg_database row)
 		database->due = database->mark_requested = true;
 	database->tablespace = row->dattablespace;
 	database->name = row->datname;
+	database->is_half_dropped = database_is_half_dropped(row);
 	database->listed = true;
 }
 
