@@ -29,7 +29,10 @@ pass('marks stop on an idle primary with a live consumer');
 $consumer->kill_kill;
 wait_until_inactive($primary, 'cdc');
 
+# A synced slot restarts at the mark before its position, and the launcher may
+# write none during so short a burst.
 switch_wal($primary, 8);
+mark($primary);
 consume($primary, 'cdc');
 mark($primary);
 wait_for_sync($primary, $standby, 'cdc');
