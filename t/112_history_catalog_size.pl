@@ -183,7 +183,7 @@ wait_until($node, "SELECT $keeper_xmin <= 50000");
 is(window($start), 'f|xid_age', 'also if a cycle fails on the way');
 $locker->quit;
 
-# An interrupted DROP DATABASE can leave this mark, and the database's slots.
+# An interrupted DROP DATABASE can leave datconnlimit = -2, and the keeper too.
 sql($node, 'CREATE DATABASE half TEMPLATE postgres');
 wait_for_history($node, db => 'half');
 sql($node, "UPDATE pg_database SET datconnlimit = -2 WHERE datname = 'half'");

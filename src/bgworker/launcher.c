@@ -94,8 +94,9 @@ list_database(Form_pg_database row)
 	Database   *database = find_database(row->oid);
 
 	/*
-	 * Connecting to one that allows it to nobody could get in the way of a
-	 * copy.  But every keeper must obey the limits.
+	 * Leave out a database that takes no connections: ours would fail, or get
+	 * in the way of a copy.  But list one that has a keeper, which must still
+	 * obey the limits.
 	 */
 	if ((database_is_half_dropped(row) || !row->datallowconn) && keeper_read(row->oid) == NULL)
 		return;

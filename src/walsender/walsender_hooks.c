@@ -118,9 +118,12 @@ on_sql_statement(ParseState *state, Query *query, JumbleState *jumble)
 }
 
 /*
- * A walsender that finds its client gone exits at once, with no flush after the
- * last replies.  It still has its slot here.  An error becomes FATAL, and the
- * exit goes on.  After another error, it may be unsafe to take locks.
+ * A walsender that finds its client gone exits at once, without the flush at
+ * which we check the client's last replies.  So check them here, while the slot
+ * is still acquired.  If the check raises an error, that becomes FATAL and the
+ * exit goes on.
+ *
+ * An exit that an error has caused is skipped: it may be unsafe to take locks.
  */
 static void
 on_exit_walsender(int code, Datum argument)
