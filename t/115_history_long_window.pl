@@ -81,17 +81,26 @@ my $oldest = $node->archive_dir . '/'
   . segment_of($node, sql($node, "SELECT confirmed_flush_lsn $keeper"));
 rename $oldest, "$oldest.away" or die "$oldest: $!";
 set_restore_command($node, restore_command($node));
-wait_until($node,
-	"SELECT detail ~ 'Keep the archive longer' FROM slotctl.history");
+
+# The standby checks too, once a restartpoint has removed some of its WAL.
+sql($node, 'CHECKPOINT');
+$node->wait_for_catchup($standby);
+sql($standby, 'CHECKPOINT');
+set_config($standby);
+wait_until($_,
+	"SELECT detail ~ 'Keep the archive longer' FROM slotctl.history")
+  for $node, $standby;
 rename "$oldest.away", $oldest or die "$oldest: $!";
 set_config($node);
 wait_for_history($node);
 start_works($node, 'nothing is lost once the archive is mended');
 
-# Failover.
+# Without a reload, that shows at the next try, however long mark_interval is.
 mark($node);
 $node->wait_for_catchup($standby);
 wait_until($standby, $reach, is => 'ready|t|start');
+
+# Failover.
 $node->stop;
 $node = $standby;
 $node->promote;

@@ -23,9 +23,10 @@
 #include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
-/* With the default mark_interval: five minutes, and half a minute after a failure. */
+/* Five minutes, and half a minute after a failure; less if mark_interval is short. */
 #define CHECK_INTERVALS 30
 #define RETRY_INTERVALS 3
+#define MAX_INTERVAL_MS 10000
 #define MIN_INTERVAL_MS 1000
 #define FETCH_TIMEOUT_MS 60000
 
@@ -86,7 +87,7 @@ void
 archive_check_tick(XLogRecPtr horizon)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	bool		has_failed = worker_requests_archive_problem() != NULL;
+	int64		intervals = worker_requests_archive_problem() != NULL ? RETRY_INTERVALS : CHECK_INTERVALS;
 	CheckOrder	order = {0};
 	BackgroundWorker worker;
 	MemoryContext caller;
@@ -98,7 +99,7 @@ archive_check_tick(XLogRecPtr horizon)
 		pfree(running);
 	running = NULL;
 	if (is_within(considered_at, now, MIN_INTERVAL_MS) ||
-		is_within(started_at, now, (int64) slotctl_mark_interval * (has_failed ? RETRY_INTERVALS : CHECK_INTERVALS)))
+		is_within(started_at, now, intervals * Min(slotctl_mark_interval, MAX_INTERVAL_MS)))
 		return;
 	considered_at = now;
 
