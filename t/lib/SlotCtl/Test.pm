@@ -235,6 +235,19 @@ sub await
 	return;
 }
 
+# What may explain a timeout, for a reader who has no access to the logs.
+sub _state_of
+{
+	my ($node, %opt) = @_;
+	my ($history) =
+	  attempt($node, 'SELECT state, detail FROM slotctl.history', %opt);
+	my @complaints = grep { /\b(?:WARNING|ERROR|FATAL|PANIC):/ }
+	  split /\n/, slurp_file($node->logfile);
+
+	splice @complaints, 0, -3 if @complaints > 3;
+	return join "\n", 'history on ' . $node->name . ": $history", @complaints;
+}
+
 # Waits until a query succeeds and returns true, or the option "is".
 sub wait_until
 {
@@ -242,7 +255,9 @@ sub wait_until
 	my ($output, $messages);
 
 	return await(
-		sub { "$sql\nlast result: $output $messages" },
+		sub {
+			"$sql\nlast result: $output $messages\n" . _state_of($node, %opt);
+		},
 		sub {
 			($output, $messages) = attempt($node, $sql, %opt);
 			$output eq ($opt{is} // 't') and $messages !~ $failure;
