@@ -96,13 +96,14 @@ set_config(
 # More dead catalog rows than the limit, with one slot in use and one not.
 start_held_consumer(start => $start, earlier => 'rewind');
 my $xid = sql($node, 'SELECT pg_current_xact_id()');
-sql($node, "DO \$\$ BEGIN FOR i IN 1..500 LOOP
-		EXECUTE format('CREATE TEMP TABLE t%s (a int, b int) ON COMMIT DROP', i);
-		COMMIT;
-	END LOOP; END \$\$");
 await(
 	'no slot holds the oldest of those rows',
 	sub {
+		# The launcher counts only the end of a burst that outruns it.
+		sql($node, "DO \$\$ BEGIN FOR i IN 1..100 LOOP
+				EXECUTE format('CREATE TEMP TABLE t%s (a int, b int) ON COMMIT DROP', i);
+				COMMIT;
+			END LOOP; END \$\$");
 		mark($node);
 		sql($node,
 			"SELECT min(catalog_xmin::text::int) > $xid FROM pg_replication_slots"
