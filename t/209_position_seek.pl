@@ -72,4 +72,14 @@ for my $target ($far_end, $near_end)
 	}
 }
 
+# A temporary slot is in use as long as its session lasts.
+$session->query(
+	"SELECT pg_create_physical_replication_slot('busy', temporary => true)");
+fails_with(
+	$node,
+	"SELECT slotctl.seek_slot('busy', '$far_end')",
+	'55000',
+	qr/It is a physical slot/,
+	'a slot of the wrong kind is refused as such while it is in use too');
+
 done_testing();

@@ -212,6 +212,13 @@ slot_move_restore_new(const SlotState *state, SlotRole role)
 	return run_and_release(complete_new_slot, &new);
 }
 
+static bool
+user_may_move(const ReplicationSlot *slot)
+{
+	return SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
+		!(slot_is_synced(slot) && RecoveryInProgress());
+}
+
 /*
  * Runs the attempt with a user's logical slot of this database acquired, even
  * an invalidated one, and returns its refusal.  No slot is acquired afterwards,
@@ -220,15 +227,17 @@ slot_move_restore_new(const SlotState *state, SlotRole role)
 const char *
 slot_move_with_slot(const char *name, Attempt attempt, void *arg)
 {
-	const ReplicationSlot *slot;
+	const ReplicationSlot *slot = slot_read(name);
 
-	ReplicationSlotAcquire(name, true, false);
-	slot = slot_read_acquired();
-	if (SlotIsLogical(slot) && slot->data.database == MyDatabaseId && !slot_is_own(slot) &&
-		!(slot_is_synced(slot) && RecoveryInProgress()))
-		return run_and_release(attempt, arg);
-
-	ReplicationSlotRelease();
+	/* Acquiring a slot of the wrong kind would get in its owner's way. */
+	if (slot == NULL || user_may_move(slot))
+	{
+		ReplicationSlotAcquire(name, true, false);
+		slot = slot_read_acquired();
+		if (user_may_move(slot))
+			return run_and_release(attempt, arg);
+		ReplicationSlotRelease();
+	}
 	ereport(ERROR,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot use replication slot \"%s\"", name),
