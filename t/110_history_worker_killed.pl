@@ -22,6 +22,8 @@ $churner->output;
 is($failures, '', 'marks go on while slots are created and dropped');
 set_config($node, fsync => 'off');
 
+# After this no cycle is due, so the worker that is ended is the caller's.
+mark($node);
 my $blocker = session($node);
 $blocker->query('BEGIN; REINDEX INDEX slotctl.txn_lsn_time_create_lsn_idx');
 my $caller = session($node);
