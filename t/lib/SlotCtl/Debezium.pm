@@ -39,9 +39,11 @@ my %defaults = (
 	'poll.interval.ms' => 50,
 	'status.update.interval.ms' => 100,
 
-	# A refusal is to end the run.
+	# A refusal is to end the run.  But Debezium reconnects once it has found its
+	# position, and its first walsender can still hold the slot then.
 	'errors.max.retries' => 0,
-	'slot.max.retries' => 0);
+	'slot.max.retries' => 20,
+	'slot.retry.delay.ms' => 250);
 
 # Creates the role, the publication and, if need be, the table.  Then takes the
 # first snapshot, of a row with id 0, and streams the row with id 1.
