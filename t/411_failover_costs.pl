@@ -18,8 +18,10 @@ my $consumer = IPC::Run::start(
 		qw(pg_recvlogical --start --no-loop -F 1 -s 1 -f /dev/null -S cdc -d),
 		$primary->connstr('postgres')
 	]);
-insert($primary, 1);
-my $end = now_lsn($primary);
+
+# Not a later position: progress over nothing but marks is not published.
+my $end = sql($primary,
+	'INSERT INTO t VALUES (1) RETURNING pg_current_wal_insert_lsn()');
 wait_until($standby,
 	"SELECT confirmed_flush_lsn >= '$end' FROM slotctl.slots WHERE slot_name = 'cdc'"
 );

@@ -14,6 +14,7 @@ my $open = session($primary);
 $open->query('BEGIN; INSERT INTO t VALUES (4)');
 insert($primary, 2);
 is($debezium->read_until(2), '2', 'it reads from the primary');
+mark($primary);
 wait_for_sync($primary, $standby, 'orders_cdc');
 
 insert($primary, 3);

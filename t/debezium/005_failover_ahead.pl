@@ -16,6 +16,7 @@ for my $lost ('transaction', 'commit')
 	my $debezium = SlotCtl::Debezium->new($primary);
 	my $open = session($primary);
 
+	mark($primary);
 	wait_for_sync($primary, $standby, 'orders_cdc');
 	$open->query('BEGIN; INSERT INTO t VALUES (2), (3)');
 	mark($primary);
