@@ -7,14 +7,21 @@ use SlotCtl::Wal qw(lsn_number);
 use Test::More;
 
 # With 16MB segments the WAL starts at 16777216, among numbers that look like dates.
-my $node = start_node('main', initdb => ['--wal-segsize=16']);
+# A mark's commit must not come between a time and the message that follows it.
+my $node = start_node(
+	'main',
+	initdb => ['--wal-segsize=16'],
+	conf => 'slotctl.mark_interval = 1h');
+my $slots = 0;
 
+# Each slot has its own name, since a temporary one outlasts psql for a moment.
 sub create
 {
 	my ($start) = @_;
+	my $name = 's' . ++$slots;
 
 	return
-	  "SELECT lsn FROM slotctl.create_slot('s', 'test_decoding', '$start', true)";
+	  "SELECT lsn FROM slotctl.create_slot('$name', 'test_decoding', '$start', true)";
 }
 
 sql($node, 'CREATE TABLE t (id int)');
