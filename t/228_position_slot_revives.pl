@@ -5,7 +5,8 @@ use warnings FATAL => 'all';
 
 use SlotCtl::Archive
   qw(archive_node push_to_archive restore_command set_restore_command);
-use SlotCtl::Stream qw(receive is_archive_backed);
+use SlotCtl::Process qw(suspend_launcher resume);
+use SlotCtl::Stream  qw(receive is_archive_backed);
 use SlotCtl::Test;
 use Test::More;
 
@@ -33,12 +34,30 @@ sql($node,
 	"SELECT slotctl.seek_slot('s', slotctl.mark()); INSERT INTO t VALUES (3)"
 );
 set_restore_command($node, 'echo no tape >&2; false');
-push_to_archive($node);
+
+# No worker runs during a checkpoint.  One that came between the invalidation and
+# the removal of the WAL would bring the slot back without asking the archive.
+await(
+	'the slot has lost its WAL',
+	sub {
+		sql($node, 'SELECT pg_current_xact_id(); SELECT pg_switch_wal()');
+		mark($node);
+		wait_until($node,
+			"SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name ~ 'ready'"
+		);
+		my $launcher = suspend_launcher($node);
+		my $status = sql($node, "CHECKPOINT; SELECT wal_status $slot");
+
+		resume($launcher);
+		$status eq 'lost';
+	});
 wait_until($node, "SELECT ($reason) ~ 'no tape'");
 is(sql($node, "SELECT wal_status $slot"),
 	'lost', 'it stays lost, with the reason, while the archive fails');
 set_restore_command($node, restore_command($node));
-wait_until($node, "SELECT wal_status <> 'lost' $slot");
+
+# The worker still has the slot for a moment after it has brought it back.
+wait_until($node, "SELECT wal_status <> 'lost' AND NOT active $slot");
 is(ids(peek($node, 's')), '3', 'and comes back when that is mended');
 
 sql($node,
