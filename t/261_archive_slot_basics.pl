@@ -122,7 +122,15 @@ SKIP:
 		sub { $consumer->pump_nb; $output =~ /b\[integer\]:2/ });
 	unlike($output, qr/a\[integer\]:3/,
 		'a failover slot waits for synchronized_standby_slots');
-	sql($node, $advance);
+
+	# The walsender waits for all flushed WAL, and a mark can add to that.
+	await(
+		'the consumer has ended',
+		sub {
+			sql($node, $advance);
+			$consumer->pump_nb;
+			not $consumer->pumpable;
+		});
 	$consumer->finish;
 	like($output, qr/a\[integer\]:3/, '... and then goes on');
 	wait_until_inactive($node, 'f');
