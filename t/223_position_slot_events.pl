@@ -3,6 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Test;
 use Test::More;
 
@@ -78,9 +79,12 @@ like(
 	'restoring and moving are on record');
 
 # A consumer finds no slot and creates one, over the replication protocol.
+# An event that a worker stores before the command has ended gets no role.
+my $launcher = suspend_launcher($node);
 recvlogical(qw(-S s --drop-slot -U alice));
 sql($node, 'INSERT INTO t VALUES (3)');
 recvlogical(qw(-S s --create-slot -P pgoutput -U bob));
+resume($launcher);
 like(
 	events('s', 'event, role'),
 	qr/\ndropped\|alice\ncreated\|bob$/,
@@ -89,10 +93,12 @@ sql($node, restore('s'));
 is(ids(peek($node, 's')), '1 2 3', 'the new slot gets the old state');
 
 # pg_recvlogical drops a slot this way if it is given no database.
+suspend_launcher($node);
 $node->safe_psql(
 	'postgres', 'DROP_REPLICATION_SLOT s',
 	replication => 'true',
 	extra_params => [qw(-U alice)]);
+resume($launcher);
 like(events('s', 'event, role'),
 	qr/\ndropped\|alice$/, 'so does a physical replication connection');
 sql($node, restore('s'));
