@@ -11,10 +11,12 @@ my $node = start_node('main');
 
 sub warnings_at
 {
-	my (undef, $messages) =
-	  attempt($node,
-		"SELECT slotctl.create_slot('brief', 'pgoutput', '$_[0]', true)");
+	my (undef, $messages) = attempt(
+		$node,
+		"SELECT slotctl.create_slot('brief', 'pgoutput', '$_[0]', true);
+		 SELECT pg_drop_replication_slot('brief')");
 
+	return $messages if $messages =~ /ERROR/;
 	return join "\n", $messages =~ /WARNING:  01000: (.*) after position/g;
 }
 

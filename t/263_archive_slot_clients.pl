@@ -157,7 +157,7 @@ sql($node, 'INSERT INTO t VALUES (5)');
 push_to_archive($node);
 unlink $hold;
 await('the stream ends',
-	sub { $consumer->pump_nb; $messages ne '' or ids($stream) =~ /5/ });
+	sub { $consumer->pump_nb; $messages =~ /\n/ or ids($stream) =~ /5/ });
 like($messages, qr/ERROR|FATAL/,
 	'a rewrite of a catalog ends a running stream');
 kill_consumer();
