@@ -62,8 +62,10 @@ sub suspend_launcher
 {
 	my ($node) = @_;
 	my $processes = 'FROM pg_stat_activity WHERE backend_type =';
-	my $pid = sql($node, "SELECT pid $processes 'pg_slotctl launcher'");
+	my $launcher = "SELECT pid $processes 'pg_slotctl launcher'";
+	my $pid;
 
+	await('the launcher has started', sub { $pid = sql($node, $launcher) });
 	suspend($pid);
 	wait_until($node, "SELECT count(*) = 0 $processes 'pg_slotctl worker'");
 	return $pid;
