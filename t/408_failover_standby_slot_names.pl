@@ -48,6 +48,9 @@ sub wait_until_held
 }
 
 make_slot($primary, 'polled');
+
+# Before the stream starts, or its last reply could already be too old.
+set_config($primary, wal_sender_timeout => "'5s'");
 my $consumer = start_consumer();
 insert($primary, 1);
 wait_for_output($consumer, 1);
@@ -59,7 +62,6 @@ my $pid = sql($primary, "SELECT pid $sender");
 
 # A mark gives no output, so only a keepalive could tell of its position.
 mark($primary);
-set_config($primary, wal_sender_timeout => "'3s'");
 $consumer->pump_nb;
 $errors = '';
 my @confirmed;
