@@ -44,9 +44,10 @@ wait_until($standby,
 pass('a standby lets go of WAL as the consumer moves on');
 set_config($primary, 'slotctl.history_max_size' => 'DEFAULT');
 
-sql($primary, 'DELETE FROM t; VACUUM t');
-is(sql($primary, "SELECT pg_relation_size('t')"),
-	0, 'without feedback, neither server holds back the vacuum of a table');
+# A worker's transaction can keep the row for a moment.
+sql($primary, 'DELETE FROM t');
+wait_until($primary, "VACUUM t; SELECT pg_relation_size('t')", is => 0);
+pass('without feedback, neither server holds back the vacuum of a table');
 
 # Feedback carries the synced slot's xmin. Without a physical slot, that counts
 # for all tables.
