@@ -95,11 +95,14 @@ sub step
 	return;
 }
 
+# This one has no lock_timeout, since as_of() can wait for a mark's commit.
+my $reader = session($node);
+
 sub rows_of
 {
 	my ($source) = @_;
 
-	return $admin->query(
+	return $reader->query(
 		"SELECT id, n, md5(big) FROM $source ORDER BY 1, 2, 3");
 }
 
