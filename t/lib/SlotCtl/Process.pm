@@ -57,7 +57,30 @@ sub suspend
 	return;
 }
 
-# Holds off all rounds on a node.  Returns the pid to resume.
+# The text of a file in /proc, or nothing if the process has gone.
+sub _proc
+{
+	my ($pid, $file) = @_;
+
+	return eval { slurp_file("/proc/$pid/$file") } // '';
+}
+
+# Has the postmaster forked a worker, or a child that has no title yet?  Such a
+# process shows in pg_stat_activity only once it has connected.
+sub _may_have_worker
+{
+	my ($node) = @_;
+	my ($postmaster) =
+	  slurp_file($node->data_dir . '/postmaster.pid') =~ /(\d+)/;
+	my $untitled = _proc($postmaster, 'cmdline');
+
+	return scalar grep { $_ eq $untitled or /pg_slotctl worker/ }
+	  map              { _proc($_, 'cmdline') }
+	  grep             { _proc($_, 'stat') =~ /\) \S $postmaster / }
+	  map              { /(\d+)/ } glob '/proc/[0-9]*';
+}
+
+# Holds off all cycles on a node.  Returns the pid to resume.
 sub suspend_launcher
 {
 	my ($node) = @_;
@@ -68,6 +91,7 @@ sub suspend_launcher
 	await('the launcher has started', sub { $pid = sql($node, $launcher) });
 	suspend($pid);
 	wait_until($node, "SELECT count(*) = 0 $processes 'pg_slotctl worker'");
+	await('no worker is starting', sub { not _may_have_worker($node) });
 	return $pid;
 }
 
