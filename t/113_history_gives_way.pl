@@ -60,7 +60,9 @@ is(sql($node, "SELECT count(*) $keepers AND wal_status = 'reserved'"),
 $locker->query('ROLLBACK');
 $locker->quit;
 
+# A mark beside the transaction of another database's worker is not enough.
 mark($node, db => 'a');
+wait_for_history($node, db => 'a');
 is(sql($node, 'SELECT state, limited_by FROM slotctl.history', db => 'a'),
 	'ready|wal_size', 'and go on afterwards');
 ok(!$node->log_contains(qr/history is stalled/, $log_start),
