@@ -22,20 +22,33 @@ $churner->output;
 is($failures, '', 'marks go on while slots are created and dropped');
 set_config($node, fsync => 'off');
 
-# After this no cycle is due, so the worker that is ended is the caller's.
-mark($node);
-my $blocker = session($node);
-$blocker->query('BEGIN; REINDEX INDEX slotctl.txn_lsn_time_create_lsn_idx');
-my $caller = session($node);
-$caller->start('SELECT slotctl.mark()');
-wait_until(
-	$node,
-	"SELECT bool_or(pg_terminate_backend(pid)) FROM pg_stat_activity
-	 WHERE backend_type = 'pg_slotctl worker' AND wait_event_type = 'Lock'");
-like(
-	($caller->finish)[1],
-	qr/The worker exited before it was done/,
-	'the caller is told');
+# Blocks a call's worker and ends it.  Returns what the caller is told.
+my ($blocker, $caller) = (session($node), session($node));
+
+sub end_worker
+{
+	# After this no cycle is due, so the worker that is ended is the caller's.
+	mark($node);
+	$blocker->query(
+		'BEGIN; REINDEX INDEX slotctl.txn_lsn_time_create_lsn_idx');
+	$caller->start('SELECT slotctl.mark()');
+	wait_until(
+		$node,
+		"SELECT bool_or(pg_terminate_backend(pid)) FROM pg_stat_activity
+		 WHERE backend_type = 'pg_slotctl worker' AND wait_event_type = 'Lock'"
+	);
+	return ($caller->finish)[1];
+}
+
+# A worker gives up on a lock after a second, which may be before we end it.
+my $told;
+await(
+	'a worker is ended in time',
+	sub {
+		$blocker->query('ROLLBACK') if defined $told;
+		($told = end_worker()) !~ /lock timeout/;
+	});
+like($told, qr/The worker exited before it was done/, 'the caller is told');
 $caller->quit;
 ok(!$node->log_contains(qr/history is stalled.*\n.*The worker exited/),
 	'one failed cycle is not logged');
