@@ -56,6 +56,9 @@ wait_until(
 	$node,
 	"SELECT catalog_xmin IS NOT NULL FROM pg_replication_slots
 	 WHERE slot_name = 'pg_slotctl_catalog_guard'");
+
+# After this no cycle is due, so no worker is about to start.
+mark($node);
 my $launcher = suspend_launcher($node);
 switch_wal($node, 6);
 is(sql($node, "SELECT wal_status $keeper"),
