@@ -37,6 +37,7 @@ for my $id (1 .. 120)
 		 FROM pg_replication_slots WHERE slot_name ~ '^cdc'");
 	$writer->query('SELECT slotctl.mark()');
 }
+catch_up($primary, $standby);
 wait_for_sync($primary, $standby, 'cdc');
 
 unlike(

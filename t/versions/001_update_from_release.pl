@@ -109,6 +109,7 @@ sub everything_works
 			$rows == 2 ? '1 2' : $rows,
 			'the consumer goes on');
 		mark($primary);
+		catch_up($primary, $standby);
 		wait_for_sync($primary, $standby, $_) for qw(cdc past);
 		wait_for_history($standby);
 		is( sql($standby,
