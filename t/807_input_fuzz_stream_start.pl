@@ -68,10 +68,11 @@ for (1 .. rounds(120))
 
 	$client->disconnect;
 	await(
-		'the slot is free',
+		'the walsender has gone',
 		sub {
 			$session->query(
-				"SELECT active FROM pg_replication_slots WHERE slot_name = 'abc'"
+				"SELECT active OR EXISTS (TABLE pg_stat_replication)
+				 FROM pg_replication_slots WHERE slot_name = 'abc'"
 			) eq 'f';
 		});
 	my $position = $session->query(
