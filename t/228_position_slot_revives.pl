@@ -4,7 +4,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use SlotCtl::Archive
-  qw(archive_node push_to_archive restore_command set_restore_command);
+  qw(archive_node push_to_archive restore_command set_restore_command
+  wait_for_archiver);
 use SlotCtl::Process qw(suspend_launcher resume);
 use SlotCtl::Stream  qw(receive is_archive_backed);
 use SlotCtl::Test;
@@ -35,16 +36,14 @@ sql($node,
 );
 set_restore_command($node, 'echo no tape >&2; false');
 
-# No worker runs during a checkpoint.  One that came between the invalidation and
-# the removal of the WAL would bring the slot back without asking the archive.
+# Hold workers off during each checkpoint.  One that came between the invalidation
+# and the removal of the WAL would bring the slot back without asking the archive.
 await(
 	'the slot has lost its WAL',
 	sub {
 		sql($node, 'SELECT pg_current_xact_id(); SELECT pg_switch_wal()');
 		mark($node);
-		wait_until($node,
-			"SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name ~ 'ready'"
-		);
+		wait_for_archiver($node);
 		my $launcher = suspend_launcher($node);
 		my $status = sql($node, "CHECKPOINT; SELECT wal_status $slot");
 

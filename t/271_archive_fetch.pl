@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 use PostgreSQL::Test::Utils;
 use SlotCtl::Archive
   qw(archive_node restore_command set_restore_command segment_of push_to_archive);
+use SlotCtl::Process qw(read_if_present);
 use SlotCtl::Test;
 use SlotCtl::Wal qw(lsn_number lsn_text);
 use Test::More;
@@ -150,7 +151,7 @@ sub is_alive
 	my ($pid) = @_;
 
 	return kill(0, $pid)
-	  && (eval { slurp_file("/proc/$pid/stat") } // '') !~ /\) Z /;
+	  && read_if_present("/proc/$pid/stat") !~ /\) Z /;
 }
 
 sub all_goes_away

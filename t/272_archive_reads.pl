@@ -6,7 +6,8 @@ use warnings FATAL => 'all';
 use File::Copy qw(copy);
 use PostgreSQL::Test::Utils;
 use SlotCtl::Archive
-  qw(archive_node restore_command set_restore_command segment_of push_to_archive);
+  qw(archive_node restore_command set_restore_command segment_of push_to_archive
+  wait_for_archiver);
 use SlotCtl::Test;
 use Test::More;
 
@@ -45,9 +46,7 @@ switch_segments(2);
 sql($node, 'DELETE FROM t WHERE id > 250');
 
 $node->wait_for_catchup($standby);
-wait_until($node,
-	"SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name ~ 'ready'"
-);
+wait_for_archiver($node);
 $node->stop('immediate');
 $standby->promote;
 $node = $standby;

@@ -10,7 +10,8 @@ use SlotCtl::Test;
 
 our @EXPORT_OK =
   qw(archive_conf archive_node restore_command set_restore_command
-  segment_of push_to_archive);
+  segment_of push_to_archive
+  wait_for_archiver);
 
 # The command that fetches from a node's archive.
 sub restore_command
@@ -68,6 +69,16 @@ sub segment_of
 	return sql($node, "SELECT pg_walfile_name(pg_lsn '$lsn' + 1)");
 }
 
+# Waits until every completed segment has been archived.
+sub wait_for_archiver
+{
+	my ($node) = @_;
+
+	return wait_until($node,
+		"SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name ~ 'ready'"
+	);
+}
+
 # Writes WAL on a primary until all that was written before is in the archive
 # only.  Nothing may hold that WAL for good: with history, set a small
 # slotctl.history_max_size.
@@ -84,9 +95,7 @@ sub push_to_archive
 			sql($node,
 				'SELECT pg_current_xact_id(); SELECT pg_switch_wal();'
 				  . ($has_history ? 'SELECT slotctl.mark();' : ''));
-			wait_until($node,
-				"SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name ~ 'ready'"
-			);
+			wait_for_archiver($node);
 			sql($node,
 				"CHECKPOINT; SELECT count(*) = 0 FROM pg_ls_waldir()
 				 WHERE name ~ '^[0-9A-F]{24}\$' AND substr(name, 9) <= '$number' COLLATE \"C\""

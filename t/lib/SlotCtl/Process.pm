@@ -9,11 +9,31 @@ use PostgreSQL::Test::Utils;
 use SlotCtl::Test;
 
 our @EXPORT_OK =
-  qw(has_proc kilobytes bytes_read bytes_read_by suspend suspend_launcher resume);
+  qw(has_proc read_if_present children_of kilobytes bytes_read bytes_read_by
+  suspend suspend_launcher resume);
 
 my %suspended;
 
 sub has_proc { return -r "/proc/$$/status" }
+
+# Empty if the file is gone, as those of a process can be at any time.
+sub read_if_present
+{
+	my ($path) = @_;
+
+	open my $file, '<', $path or return '';
+	my $text = do { local $/ = undef; readline $file };
+	close $file;
+	return $text // '';
+}
+
+# The pids of a process's children.
+sub children_of
+{
+	my ($pid) = @_;
+
+	return split ' ', read_if_present("/proc/$pid/task/$pid/children");
+}
 
 # A process's private memory now, or another figure of its status.
 sub kilobytes
@@ -57,14 +77,6 @@ sub suspend
 	return;
 }
 
-# The text of a file in /proc, or nothing if the process has gone.
-sub _proc
-{
-	my ($pid, $file) = @_;
-
-	return eval { slurp_file("/proc/$pid/$file") } // '';
-}
-
 # Has the postmaster forked a worker, or a child that has no title yet?  Such a
 # process shows in pg_stat_activity only once it has connected.
 sub _may_have_worker
@@ -72,12 +84,10 @@ sub _may_have_worker
 	my ($node) = @_;
 	my ($postmaster) =
 	  slurp_file($node->data_dir . '/postmaster.pid') =~ /(\d+)/;
-	my $untitled = _proc($postmaster, 'cmdline');
+	my $untitled = read_if_present("/proc/$postmaster/cmdline");
 
 	return scalar grep { $_ eq $untitled or /pg_slotctl worker/ }
-	  map              { _proc($_, 'cmdline') }
-	  grep             { _proc($_, 'stat') =~ /\) \S $postmaster / }
-	  map              { /(\d+)/ } glob '/proc/[0-9]*';
+	  map { read_if_present("/proc/$_/cmdline") } children_of($postmaster);
 }
 
 # Holds off all cycles on a node.  Returns the pid to resume.

@@ -8,6 +8,7 @@ use Carp       qw(croak);
 use File::Path qw(rmtree);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
+use SlotCtl::Process qw(read_if_present children_of);
 use SlotCtl::Test;
 use Torture::Archive;
 use Torture::Util qw(trace);
@@ -123,24 +124,14 @@ sub read_archive
 	return;
 }
 
-# Empty if the file is gone, as those of a process can be at any time.
-sub _read
-{
-	my ($path) = @_;
-
-	open my $file, '<', $path or return '';
-	my $text = do { local $/ = undef; readline $file };
-	close $file;
-	return $text // '';
-}
-
-sub _is_running { return _read("/proc/$_[0]/stat") =~ /\) [^Z]/ }
+sub _is_running { return read_if_present("/proc/$_[0]/stat") =~ /\) [^Z]/ }
 
 # The postmaster's pid, or nothing if it is not running.
 sub postmaster
 {
 	my ($self, $node) = @_;
-	my ($pid) = _read($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
+	my ($pid) =
+	  read_if_present($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
 
 	return $pid && _is_running($pid) ? $pid : ();
 }
@@ -150,9 +141,8 @@ sub children
 {
 	my ($self, $node, $title) = @_;
 
-	return grep { _read("/proc/$_/cmdline") =~ ($title // qr/^/) }
-	  map       { split ' ', _read("/proc/$_/task/$_/children") }
-	  $self->postmaster($node);
+	return grep { read_if_present("/proc/$_/cmdline") =~ ($title // qr/^/) }
+	  map { children_of($_) } $self->postmaster($node);
 }
 
 # Waits until these processes are gone.
