@@ -22,9 +22,9 @@ $churner->output;
 is($failures, '', 'marks go on while slots are created and dropped');
 set_config($node, fsync => 'off');
 
-# Blocks a call's worker and ends it.  Returns what the caller is told.
 my ($blocker, $caller) = (session($node), session($node));
 
+# Blocks a call's worker and ends it.  Returns what the caller is told.
 sub end_worker
 {
 	# After this no cycle is due, so the worker that is ended is the caller's.

@@ -60,7 +60,7 @@ is(sql($node, "SELECT count(*) $keepers AND wal_status = 'reserved'"),
 $locker->query('ROLLBACK');
 $locker->quit;
 
-# A mark beside the transaction of another database's worker is not enough.
+# If another database's worker is in a transaction, the window needs one more mark.
 mark($node, db => 'a');
 wait_for_history($node, db => 'a');
 is(sql($node, 'SELECT state, limited_by FROM slotctl.history', db => 'a'),

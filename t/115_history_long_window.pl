@@ -98,7 +98,8 @@ set_config($node);
 wait_for_history($node);
 start_works($node, 'nothing is lost once the archive is mended');
 
-# Without a reload, that shows at the next try, however long mark_interval is.
+# The standby gets no reload.  Its next check must come soon, although
+# mark_interval is an hour.
 mark($node);
 $node->wait_for_catchup($standby);
 wait_until($standby, $reach, is => 'ready|t|start');

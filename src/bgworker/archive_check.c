@@ -23,10 +23,14 @@
 #include "wal/wal_archive.h"
 #include "wal/wal_segments.h"
 
-/* Five minutes, and half a minute after a failure; less if mark_interval is short. */
+/*
+ * The pause between checks is so many times mark_interval, of which at most ten
+ * seconds count.  That makes five minutes, or half a minute after a failure.
+ */
 #define CHECK_INTERVALS 30
 #define RETRY_INTERVALS 3
-#define MAX_INTERVAL_MS 10000
+#define MAX_MARK_INTERVAL_MS 10000
+
 #define MIN_INTERVAL_MS 1000
 #define FETCH_TIMEOUT_MS 60000
 
@@ -99,7 +103,7 @@ archive_check_tick(XLogRecPtr horizon)
 		pfree(running);
 	running = NULL;
 	if (is_within(considered_at, now, MIN_INTERVAL_MS) ||
-		is_within(started_at, now, intervals * Min(slotctl_mark_interval, MAX_INTERVAL_MS)))
+		is_within(started_at, now, intervals * Min(slotctl_mark_interval, MAX_MARK_INTERVAL_MS)))
 		return;
 	considered_at = now;
 
